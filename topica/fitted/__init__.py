@@ -1,0 +1,1 @@
+"""Models as users hold them, and what a fit returns."""
