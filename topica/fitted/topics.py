@@ -1,0 +1,371 @@
+"""The arrays of a fitted topic model, and the tables that can be read off them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from topica.fitted.ranking import cosine, top_indices, word_scores
+
+DEAD_BELOW = 0.05
+DUPLICATE_ABOVE = 0.9
+
+
+class Topics:
+    """Topics as plain arrays: the part that every fit shares, and the way in for other libraries.
+
+    Parameters
+    ----------
+    topic_word : array (K, V)
+        Non-negative weights, such as scikit-learn's ``components_`` or gensim's ``get_topics()``.
+        Rows are scaled to sum to 1.
+    vocabulary : sequence of V distinct str
+    doc_topic : array (D, K), optional
+        Non-negative weights. Rows are scaled to sum to 1.
+    doc_ids : sequence of D distinct ids, optional
+        Positions by default.
+    topic_names : sequence of K distinct str, optional
+    word_counts : array (V,), optional
+        How often the corpus used each word; FREX and lift use it.
+    lengths : array (D,), optional
+        Tokens in each document.
+    metadata : DataFrame, optional
+        One row a document, in the order of ``doc_topic``, indexed by id.
+    signed : bool
+        Keep both matrices as given, negative values included, as LSA needs.
+    """
+
+    _has_uncertainty = False
+    _prior_columns: frozenset[str] = frozenset()
+
+    def __init__(
+        self,
+        topic_word: Any,
+        vocabulary: Iterable[str],
+        doc_topic: Any = None,
+        *,
+        doc_ids: Iterable[Any] | None = None,
+        topic_names: Iterable[str] | None = None,
+        word_counts: Any = None,
+        lengths: Any = None,
+        metadata: pd.DataFrame | None = None,
+        signed: bool = False,
+    ) -> None:
+        self._signed = bool(signed)
+        self._topic_word = _matrix(topic_word, "topic_word", self._signed)
+        num_topics, num_words = self._topic_word.shape
+        self._vocabulary = _strings(vocabulary, "vocabulary", num_words, "topic_word", "columns")
+        self._doc_topic = None
+        if doc_topic is not None:
+            self._doc_topic = _matrix(doc_topic, "doc_topic", self._signed)
+            if self._doc_topic.shape[1] != num_topics:
+                raise ValueError(
+                    f"doc_topic has shape {self._doc_topic.shape} but there are {num_topics} "
+                    "topics; it needs one row a document and one column a topic."
+                )
+        elif not (doc_ids is None and lengths is None and metadata is None):
+            raise ValueError("doc_ids, lengths and metadata describe documents: give doc_topic.")
+        num_docs = 0 if self._doc_topic is None else len(self._doc_topic)
+        self._doc_ids = _ids(doc_ids, metadata, num_docs)
+        self._metadata = None if metadata is None else metadata.copy()
+        self._word_counts = _totals(word_counts, "word_counts", num_words)
+        self._lengths = _totals(lengths, "lengths", num_docs)
+        self.topic_names = (
+            [f"topic_{k}" for k in range(num_topics)] if topic_names is None else topic_names
+        )
+
+    @property
+    def topic_word(self) -> np.ndarray:
+        """Each topic's word probabilities, (K, V), read-only."""
+        return self._topic_word
+
+    @property
+    def doc_topic(self) -> np.ndarray | None:
+        """Each document's topic shares, (D, K), read-only; None if they were not given."""
+        return self._doc_topic
+
+    @property
+    def vocabulary(self) -> list[str]:
+        """The word of each column of ``topic_word``."""
+        return list(self._vocabulary)
+
+    @property
+    def doc_ids(self) -> pd.Index:
+        """The id of each row of ``doc_topic``."""
+        return self._doc_ids
+
+    @property
+    def num_topics(self) -> int:
+        """The number of topics, K."""
+        return len(self._topic_word)
+
+    @property
+    def topic_names(self) -> list[str]:
+        """A label for each topic. To rename, assign a whole list of K distinct strings."""
+        return list(self._topic_names)
+
+    @topic_names.setter
+    def topic_names(self, names: Iterable[str]) -> None:
+        self._topic_names = _strings(names, "topic_names", self.num_topics, "the fit", "topics")
+
+    def top_words(self, n: int = 10, by: str = "prob") -> list[list[str]]:
+        """The ``n`` leading words of each topic, best first.
+
+        Parameters
+        ----------
+        n : int
+            The whole vocabulary is returned if it is shorter.
+        by : {"prob", "frex", "lift", "score"}
+            Probability; a balance of frequency and exclusivity; probability over corpus
+            frequency; or probability times its log ratio to the geometric mean over topics.
+        """
+        check_count(n, "n")
+        if by in ("frex", "lift", "score"):
+            self._require_probabilities(f"by={by!r}")
+        scores = word_scores(self._topic_word, by, self._word_counts)
+        return [[self._vocabulary[j] for j in row] for row in top_indices(scores, n)]
+
+    def topic_table(
+        self,
+        topics: Iterable[int | str] | None = None,
+        *,
+        n: int = 10,
+        by: str = "prob",
+        dead_below: float = DEAD_BELOW,
+        duplicate_above: float = DUPLICATE_ABOVE,
+    ) -> pd.DataFrame:
+        """One row a topic, indexed by topic number.
+
+        Parameters
+        ----------
+        topics : list of topic numbers or names, optional
+            Rows to return, in this order. Their values are those of the full table.
+        n, by
+            As in `top_words`.
+        dead_below : float
+            A topic is ``dead`` if its prevalence is under this fraction of an even share, 1/K,
+            and it leads no document.
+        duplicate_above : float
+            A topic is a ``duplicate`` if its cosine with a more prevalent topic is above this.
+
+        Returns
+        -------
+        DataFrame
+            ``name``, ``prevalence`` (the mean share over documents), ``top_words``, ``dead``,
+            ``duplicate`` and ``duplicate_of``. Without ``doc_topic``, ``prevalence`` and ``dead``
+            are missing values.
+        """
+        original = self._duplicate_of(duplicate_above)
+        dead = [None] * self.num_topics if self._doc_topic is None else self._dead(dead_below)
+        table = pd.DataFrame(
+            {
+                "name": self._topic_names,
+                "prevalence": self._prevalence(),
+                "top_words": [", ".join(words) for words in self.top_words(n, by)],
+                "dead": pd.array(dead, dtype="boolean"),
+                "duplicate": original >= 0,
+                "duplicate_of": pd.array([k if k >= 0 else None for k in original], dtype="Int64"),
+            }
+        ).rename_axis("topic")
+        table.attrs = {"dead_below": dead_below, "duplicate_above": duplicate_above}
+        return table.loc[self._topic_numbers(topics)]
+
+    def doc_table(self, topics: Iterable[int | str] | None = None) -> pd.DataFrame:
+        """Topic shares by document id, with one column a topic, under the topic's name."""
+        numbers = self._topic_numbers(topics)
+        return pd.DataFrame(
+            self._require_doc_topic("doc_table")[:, numbers],
+            index=self._doc_ids,
+            columns=[self._topic_names[k] for k in numbers],
+        )
+
+    def top_documents(self, topic: int | str, n: int = 10) -> pd.DataFrame:
+        """The ``n`` documents with the largest ``share`` of a topic, indexed by id."""
+        check_count(n, "n")
+        shares = self._require_doc_topic("top_documents")[:, self._topic_number(topic)]
+        rows = top_indices(shares[None], n)[0]
+        return pd.DataFrame({"share": shares[rows]}, index=self._doc_ids[rows])
+
+    def summary(self, n: int = 8) -> str:
+        """A plain-text overview: each topic's number, name, prevalence, top words and flags."""
+        table = self.topic_table(n=n)
+        dead = self._dead()
+        width = max(map(len, self._topic_names))
+        lines = [self._sizes()]
+        for k, row in enumerate(table.itertuples()):
+            share = "" if np.isnan(row.prevalence) else f"{row.prevalence:6.1%}  "
+            flags = "  [dead]" * bool(dead[k])
+            flags += f"  [duplicate of {row.duplicate_of}]" if row.duplicate else ""
+            lines.append(f"{k:>3}  {row.name:<{width}}  {share}{row.top_words}{flags}")
+        if dead.any():
+            lines.append(f"dead: leads no document, prevalence under {DEAD_BELOW:.0%} of 1/K")
+        if table["duplicate"].any():
+            lines.append(f"duplicate: cosine above {DUPLICATE_ABOVE} with a more prevalent topic")
+        # Control characters in a word or name would drive the terminal or break a row in two.
+        return "\n".join(printable(line) for line in lines)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._sizes()}>"
+
+    def _topic_draws(
+        self, num_samples: int, seed: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        """Draws of ``(topic_word, doc_topic)``; with no posterior, the estimate each time."""
+        return repeat((self._topic_word, self._doc_topic), num_samples)
+
+    def _sizes(self) -> str:
+        docs = "" if self._doc_topic is None else f", {len(self._doc_topic):,} documents"
+        return f"{self.num_topics} topics, {len(self._vocabulary):,} words{docs}"
+
+    def _prevalence(self, doc_topic: np.ndarray | None = None) -> np.ndarray:
+        """Mean share of each topic; for signed topics, the share of the summed squared scores."""
+        doc_topic = self._doc_topic if doc_topic is None else doc_topic
+        if doc_topic is None:
+            return np.full(self.num_topics, np.nan)
+        if not self._signed:
+            return doc_topic.mean(0)
+        energy = (doc_topic**2).sum(0) * (self._topic_word**2).sum(1)
+        return energy / (energy.sum() or 1.0)
+
+    def _dead(self, below: float = DEAD_BELOW) -> np.ndarray:
+        if self._doc_topic is None:
+            return np.zeros(self.num_topics, bool)
+        leads = np.bincount(np.abs(self._doc_topic).argmax(1), minlength=self.num_topics)
+        return (self._prevalence() < below / self.num_topics) & (leads == 0)
+
+    def _duplicate_of(self, above: float = DUPLICATE_ABOVE) -> np.ndarray:
+        """For each topic, the most prevalent topic that it nearly copies, or -1."""
+        order = np.argsort(-self._prevalence(), kind="stable")
+        ranked = self._topic_word[order]
+        close = np.tril(np.abs(cosine(ranked, ranked)) > above, -1)
+        original = np.empty(self.num_topics, int)
+        original[order] = np.where(close.any(1), order[close.argmax(1)], -1)
+        return original
+
+    def _topic_number(self, topic: Any) -> int:
+        if isinstance(topic, str):
+            if topic not in self._topic_names:
+                raise ValueError(f"No topic is named {topic!r}; the names are {self.topic_names}.")
+            return self._topic_names.index(topic)
+        if isinstance(topic, bool) or not isinstance(topic, Integral):
+            raise TypeError(f"A topic is given by its number or name, not by {topic!r}.")
+        if not 0 <= int(topic) < self.num_topics:
+            raise ValueError(f"There is no topic {topic}: numbers run 0 to {self.num_topics - 1}.")
+        return int(topic)
+
+    def _topic_numbers(self, topics: Any) -> list[int]:
+        if topics is None:
+            return list(range(self.num_topics))
+        if isinstance(topics, str) or not isinstance(topics, Iterable):
+            topics = [topics]
+        return [self._topic_number(topic) for topic in topics]
+
+    def _require_doc_topic(self, purpose: str) -> np.ndarray:
+        if self._doc_topic is None:
+            raise ValueError(f"{purpose} needs documents' topic shares: give Topics a doc_topic.")
+        return self._doc_topic
+
+    def _require_probabilities(self, purpose: str) -> None:
+        if self._signed:
+            raise ValueError(
+                f"{purpose} needs word probabilities, and these topics are signed weights, as in "
+                "LSA. Use a model with probabilities, such as LDA or NMF."
+            )
+
+
+def as_topics(fit: Any, name: str = "fit") -> Topics:
+    """A fit as it is, or a ``(topic_word, vocabulary)`` pair as `Topics`."""
+    if isinstance(fit, Topics):
+        return fit
+    if isinstance(fit, tuple | list) and len(fit) == 2 and not isinstance(fit[0], Topics):
+        return Topics(*fit)
+    hint = " Pass the result of its fit(corpus)." if hasattr(type(fit), "_replace") else ""
+    raise TypeError(
+        f"{name} must be a fit with topics, a topica.Topics or a (topic_word, vocabulary) pair, "
+        f"not {type(fit).__name__}.{hint}"
+    )
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    """``value`` as an int, if it is a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def printable(text: str) -> str:
+    """``text`` with each control character written as its escape, such as ``\\n``."""
+    return text.translate({c: repr(chr(c))[1:-1] for c in (*range(32), *range(127, 160))})
+
+
+def _matrix(values: Any, name: str, signed: bool) -> np.ndarray:
+    try:
+        array = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a dense array of numbers: {error}") from error
+    if array.ndim != 2 or 0 in array.shape:
+        raise ValueError(f"{name} must be a non-empty 2-D array; its shape is {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity; the fit that made it may have diverged.")
+    if not signed:
+        if (array < 0).any():
+            raise ValueError(
+                f"{name} has negative values. Exponentiate log probabilities first; for LSA-like "
+                "weights use topica.Topics(..., signed=True)."
+            )
+        totals = array.sum(1, keepdims=True)
+        if not totals.all():
+            rows = np.flatnonzero(totals == 0)[:5].tolist()
+            raise ValueError(f"{name} is all zero in rows {rows}; leave those rows out.")
+        # Rows that already sum to 1 keep their bits, so saving and loading changes nothing.
+        array /= np.where(np.abs(totals - 1) < 1e-12, 1, totals)
+    array.flags.writeable = False
+    return array
+
+
+def _strings(values: Any, name: str, size: int, owner: str, unit: str) -> Sequence[str]:
+    # A set or a word-to-column dict has no order that can be trusted to match the columns.
+    if isinstance(values, str | bytes | set | frozenset | dict) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list of str, in order, not {type(values).__name__}.")
+    items = list(values)
+    for item in items:
+        if not isinstance(item, str):
+            raise TypeError(f"{name} must be a list of str, in order; it holds {item!r}.")
+    if len(items) != size:
+        raise ValueError(f"{name} has {len(items)} entries but {owner} has {size} {unit}.")
+    if len(set(items)) != size:
+        repeated = [item for item, times in Counter(items).items() if times > 1]
+        raise ValueError(f"{name} repeats {repeated[:5]}; its entries must be distinct.")
+    return tuple(map(str, items))
+
+
+def _ids(doc_ids: Any, metadata: pd.DataFrame | None, num_docs: int) -> pd.Index:
+    if metadata is not None and not isinstance(metadata, pd.DataFrame):
+        raise TypeError(f"metadata must be a pandas DataFrame, not {type(metadata).__name__}.")
+    if doc_ids is None:
+        doc_ids = pd.RangeIndex(num_docs) if metadata is None else metadata.index
+    ids = doc_ids if isinstance(doc_ids, pd.Index) else pd.Index(doc_ids)
+    if len(ids) != num_docs:
+        raise ValueError(f"There are {len(ids)} document ids but doc_topic has {num_docs} rows.")
+    if not ids.is_unique:
+        repeated = ids[ids.duplicated()].unique()[:5].tolist()
+        raise ValueError(f"Document ids repeat {repeated}; they must be distinct.")
+    if metadata is not None and not metadata.index.equals(ids):
+        raise ValueError("metadata must be indexed by doc_ids, in order: use metadata.loc[ids].")
+    return ids
+
+
+def _totals(values: Any, name: str, size: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    array = np.array(values, dtype=np.float64).ravel()
+    if array.size != size or not (np.isfinite(array) & (array >= 0)).all() or not array.any():
+        raise ValueError(f"{name} must be {size} finite, non-negative numbers, not all zero.")
+    array.flags.writeable = False
+    return array
