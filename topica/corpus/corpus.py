@@ -1,0 +1,348 @@
+"""The corpus: counts, vocabulary and metadata that stay aligned."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from topica.corpus import inputs
+from topica.corpus.messages import some, warn
+from topica.corpus.order import TokenOrder, encode
+from topica.corpus.pruning import Pruning
+from topica.corpus.text import Recipe, resolve_stopwords
+
+# From this many documents on, a word that only one of them uses is pruned by default.
+_PRUNE_FROM = 100
+
+
+class Corpus:
+    """Documents as word counts. Build one with a ``from_*`` method.
+
+    Attributes
+    ----------
+    counts : scipy.sparse.csr_array (D, V)
+        int32, or float64 for fractional weights.
+    vocabulary : list of str
+        The word of each column.
+    metadata : pandas.DataFrame
+        Indexed by document id; row i describes row i of `counts`.
+    dropped : pandas.DataFrame
+        Indexed by id: each document left out, with its ``reason``.
+    """
+
+    counts: sparse.csr_array
+    vocabulary: list[str]
+    metadata: pd.DataFrame
+    dropped: pd.DataFrame
+    _recipe: Recipe | None
+    _order: TokenOrder | None
+    _texts: list[str | None] | None
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError(
+            "Build a corpus with Corpus.from_file, from_dataframe, from_texts, from_tokens or "
+            "from_matrix."
+        )
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        text: str = "text",
+        id: str | None = None,
+        *,
+        encoding: str = "utf-8",
+        delimiter: str | None = None,
+        decimal: str | None = None,
+        sheet: str | int | None = None,
+        **options: Any,
+    ) -> "Corpus":
+        """Read a CSV, TSV, JSON Lines, Parquet or Excel file, or a folder of ``.txt`` files.
+
+        Parameters
+        ----------
+        path
+            Text formats may be compressed (``.gz``, ``.bz2``, ``.xz``).
+        text, id
+            The columns with the texts and the ids. Other columns become metadata.
+        encoding
+            Of a text format.
+        delimiter
+            Of a CSV file; by default whichever of comma, semicolon, tab and bar the header uses.
+        decimal : {".", ","}, optional
+            The decimal mark of numbers in the metadata, needed where a value such as 1,234
+            could be read either way.
+        sheet
+            Name or position of an Excel sheet, needed if several have the text column.
+        **options
+            The text options of `from_texts`.
+        """
+        from topica.corpus.files import read_documents
+
+        frame = read_documents(path, text, id, encoding, delimiter, decimal, sheet)
+        return cls.from_dataframe(frame, text, id, **options)
+
+    @classmethod
+    def from_dataframe(
+        cls, df: Any, text: str = "text", id: str | None = None, **options: Any
+    ) -> "Corpus":
+        """Take the texts from a column of a pandas or polars frame; the rest is metadata.
+
+        Ids are the `id` column, else the frame's index. `options` are those of `from_texts`.
+        """
+        frame = inputs.as_frame(df, "df")
+        column = inputs.find_column(frame.columns, text, "text")
+        if id is not None and inputs.find_column(frame.columns, id, "id") == column:
+            raise ValueError(f"text= and id= both name {column!r}. Leave id= out to number rows.")
+        texts = frame.pop(column).tolist()
+        return cls.from_texts(texts, frame, id=id, **options)
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str | None],
+        metadata: Any = None,
+        *,
+        id: str | None = None,
+        language: str | None = "english",
+        stopwords: Iterable[str] | bool | None = True,
+        extra_stopwords: Iterable[str] | None = None,
+        stem: bool = False,
+        ngrams: int | tuple[int, int] = 1,
+        tokenizer: Callable[[str], Iterable[str]] | None = None,
+        min_df: float | None = None,
+        max_df: float | None = None,
+        max_features: int | None = None,
+    ) -> "Corpus":
+        """Split raw texts into lower-case words and count them.
+
+        Parameters
+        ----------
+        texts
+            D strings. Documents that are missing or end up empty are listed in `dropped`.
+        metadata : DataFrame, optional
+            D rows, in the same order.
+        id
+            The metadata column with the ids; by default the index, else the position.
+        language
+            A name or two-letter code, which picks stop words and stemmer; None for neither.
+        stopwords
+            True for the language's list, another language's name, a list of words, or None.
+        extra_stopwords
+            Words to remove as well.
+        stem
+            Whether to apply the language's Snowball stemmer.
+        ngrams
+            The longest run of words to count, or (shortest, longest). Runs are formed after stop
+            words are removed, stay inside a sentence, and are joined by ``_``.
+        tokenizer
+            A function from a text to its tokens, in place of the built-in splitting and
+            lower-casing. It is not saved with a fit.
+        min_df, max_df
+            Keep words in at least and at most this many documents (int) or this share (float).
+            By default `min_df` is 2 from 100 documents on, and 1 below that.
+        max_features
+            Then keep only this many of the most frequent words.
+        """
+        if isinstance(texts, str):
+            raise TypeError(
+                "texts is one string. Pass a list, Corpus.from_texts([text]), or read a file with "
+                "Corpus.from_file(path)."
+            )
+        items = inputs.as_list(texts, "texts")
+        table = inputs.document_table(texts, len(items), metadata, id)
+        checked = inputs.text_list(items, table.index)
+        if min_df is None and sum(bool(text and text.strip()) for text in checked) >= _PRUNE_FROM:
+            min_df = 2
+        pruning = Pruning(min_df, max_df, max_features)
+        recipe = Recipe.build(language, stopwords, extra_stopwords, stem, ngrams, tokenizer)
+
+        sentences = (recipe.sentences(text) if text else [] for text in checked)
+        order, words = encode(sentences, has_sentences=not recipe.custom)
+        corpus = cls._from_parts(order.count(len(words)), words, table, recipe, order, checked)
+        if words and not recipe.custom:
+            inputs.warn_if_unsegmented(words, np.bincount(order.ids))
+        # Stop words are about half of ordinary prose, so only a much larger loss is news.
+        written = sum(len(text.split()) for text in checked if text)
+        if 0 < len(order.ids) < 0.2 * written:
+            warn(
+                f"Only {len(order.ids)} tokens are left of {written} words. Numbers, symbols and "
+                "stop words are removed: check stopwords=, or pass your own tokenizer=."
+            )
+        reasons = [_why_empty(text) for text in checked]
+        return corpus._pruned(pruning, reasons)
+
+    @classmethod
+    def from_tokens(
+        cls,
+        token_lists: Iterable[Iterable[str]],
+        metadata: Any = None,
+        *,
+        id: str | None = None,
+        stopwords: Iterable[str] | None = None,
+        min_df: float | None = None,
+        max_df: float | None = None,
+        max_features: int | None = None,
+    ) -> "Corpus":
+        """Count D lists of tokens as given: none is changed, and none removed unless asked.
+
+        The other arguments are those of `from_texts`; stop words must match exactly.
+        """
+        if isinstance(token_lists, str):
+            raise TypeError(
+                "token_lists is one string. Use Corpus.from_texts([text]), or "
+                "Corpus.from_tokens([text.split()])."
+            )
+        items = inputs.as_list(token_lists, "token_lists")
+        table = inputs.document_table(token_lists, len(items), metadata, id)
+        pruning = Pruning(min_df, max_df, max_features)
+        stop = frozenset(resolve_stopwords(stopwords))
+
+        documents: Iterable[list[str]] = map(inputs.token_list, items, table.index)
+        if stop:
+            documents = ([token for token in tokens if token not in stop] for tokens in documents)
+        order, words = encode(([tokens] for tokens in documents), has_sentences=False)
+        corpus = cls._from_parts(order.count(len(words)), words, table, order=order)
+        reason = "no tokens, or only stop words" if stop else "no tokens"
+        return corpus._pruned(pruning, [reason] * len(items))
+
+    @classmethod
+    def from_matrix(
+        cls,
+        counts: Any,
+        vocabulary: Iterable[str],
+        metadata: Any = None,
+        *,
+        id: str | None = None,
+        min_df: float | None = None,
+        max_df: float | None = None,
+        max_features: int | None = None,
+    ) -> "Corpus":
+        """Copy a (D, V) sparse or dense matrix of counts or other non-negative weights.
+
+        Columns stay as given, all-zero ones too, unless pruning is asked for. All-zero rows are
+        listed in `dropped`. The other arguments are those of `from_texts`.
+        """
+        pruning = Pruning(min_df, max_df, max_features)
+        words = inputs.word_list(vocabulary)
+        matrix = inputs.count_matrix(counts, words)
+        table = inputs.document_table(counts, matrix.shape[0], metadata, id)
+        corpus = cls._from_parts(matrix, words, table)
+        return corpus._pruned(pruning, ["all counts are zero"] * len(table))
+
+    @classmethod
+    def _from_parts(
+        cls,
+        counts: Any,
+        vocabulary: list[str],
+        metadata: pd.DataFrame,
+        recipe: Recipe | None = None,
+        order: TokenOrder | None = None,
+        texts: list[str | None] | None = None,
+    ) -> "Corpus":
+        """Wrap parts that are known to agree; nothing is checked or dropped."""
+        corpus = object.__new__(cls)
+        corpus.counts = counts if isinstance(counts, sparse.csr_array) else sparse.csr_array(counts)
+        corpus.vocabulary, corpus.metadata = list(vocabulary), metadata
+        corpus.dropped = pd.DataFrame({"reason": pd.array([], dtype=str)}, metadata.index[:0])
+        corpus._recipe, corpus._order, corpus._texts = recipe, order, texts
+        return corpus
+
+    @property
+    def num_docs(self) -> int:
+        """The number of documents, D."""
+        return int(self.counts.shape[0])
+
+    @property
+    def num_words(self) -> int:
+        """The size of the vocabulary, V."""
+        return int(self.counts.shape[1])
+
+    def __len__(self) -> int:
+        return self.num_docs
+
+    def __repr__(self) -> str:
+        total = self.counts.sum()
+        size = (
+            f"total weight {total:,.6g}" if self.counts.dtype.kind == "f" else f"{total:,} tokens"
+        )
+        parts = [f"{self.num_docs:,} documents, {self.num_words:,} words, {size}"]
+        if len(self.dropped):
+            parts.append(f"{len(self.dropped):,} dropped")
+        if len(self.metadata.columns):
+            parts.append(f"metadata: {some(self.metadata.columns, 8)}")
+        return f"<Corpus: {'; '.join(parts)}>"
+
+    def subset(self, rows: Any) -> "Corpus":
+        """Some of the documents, with the same vocabulary and text options.
+
+        Parameters
+        ----------
+        rows
+            A boolean mask of length D, a slice, or distinct positions (not ids) in any order.
+        """
+        return self._take(inputs.row_positions(rows, self.metadata.index))
+
+    def _take(self, rows: np.ndarray) -> "Corpus":
+        return self._from_parts(
+            self.counts[rows],
+            self.vocabulary,
+            self.metadata.take(rows),
+            self._recipe,
+            self._order and self._order.take(rows),
+            self._texts and [self._texts[row] for row in rows],
+        )
+
+    def _pruned(self, pruning: Pruning, reasons: list[str]) -> "Corpus":
+        """Prune words, then drop empty documents; `reasons` explains those already empty."""
+        if not len(self):
+            raise ValueError("There are no documents.")
+        if not self.counts.nnz:
+            raise ValueError(f"Every document is empty: {'; '.join(sorted(set(reasons)))}.")
+        corpus, had_words = self, np.diff(self.counts.indptr) > 0
+        keep = pruning.keep(self.counts)
+        if not keep.all():
+            columns = np.flatnonzero(keep)
+            corpus = self._from_parts(
+                self.counts[:, columns].sorted_indices(),
+                [self.vocabulary[column] for column in columns],
+                self.metadata,
+                self._recipe,
+                self._order and self._order.recode(np.where(keep, np.cumsum(keep) - 1, -1)),
+                self._texts,
+            )
+
+        has_words = np.diff(corpus.counts.indptr) > 0
+        if len(empty := np.flatnonzero(~has_words)):
+            corpus = corpus._take(np.flatnonzero(has_words))
+            why = ["all its words were pruned" if had_words[row] else reasons[row] for row in empty]
+            corpus.dropped = pd.DataFrame({"reason": why}, self.metadata.index[empty])
+            warn(
+                f"Left out {len(empty)} of {len(self)} documents that have no words (ids "
+                f"{some(corpus.dropped.index)}); corpus.dropped gives the reasons."
+            )
+        return corpus
+
+    def _fingerprint(self) -> str:
+        """A SHA-256 of the counts and vocabulary, whatever the platform or storage types."""
+        counts = self.counts
+        if not (counts.has_canonical_format and counts.data.all()):
+            counts = counts.copy()
+            counts.sum_duplicates()
+            counts.eliminate_zeros()
+        digest = hashlib.sha256(json.dumps([len(self), self.vocabulary]).encode())
+        for values, dtype in (counts.indptr, "<i8"), (counts.indices, "<i8"), (counts.data, "<f8"):
+            for start in range(0, len(values), 2**20):
+                digest.update(values[start : start + 2**20].astype(dtype).tobytes())
+        return digest.hexdigest()
+
+
+def _why_empty(text: str | None) -> str:
+    if text is None:
+        return "missing text"
+    return "only stop words, numbers or symbols" if text.strip() else "empty text"
