@@ -37,7 +37,8 @@ def word_scores(topic_word: np.ndarray, by: str, word_counts: np.ndarray | None)
         base = topic_word.mean(0) if word_counts is None else word_counts / word_counts.sum()
         scores = np.divide(topic_word, base, out=np.zeros_like(topic_word), where=base > 0)
     else:  # Blei and Lafferty (2009)
-        log = np.log(np.maximum(topic_word, _TINY))
+        # R stm's floor for the log of zero, so that the two order words alike.
+        log = np.log(topic_word, out=np.full_like(topic_word, -1000.0), where=topic_word > 0)
         scores = topic_word * (log - log.mean(0))
     return scores if word_counts is None else np.where(word_counts > 0, scores, -np.inf)
 
