@@ -62,6 +62,12 @@ ENGLISH = frozenset(
     f"{_DETERMINERS} {_PRONOUNS} {_AUXILIARIES} {_CONTRACTIONS} {_BARE_CONTRACTIONS} {_LINKS} "
     f"{_ADVERBS} {_NUMBERS} {_ABBREVIATIONS}".split()
 )
+# What splitting at apostrophes leaves, and the packaged lists lack.
+_FRAGMENTS = {
+    "catalan": "d l m n s t",
+    "french": "aujourd hui jusqu lorsqu puisqu quelqu",
+    "italian": "d quest",
+}
 
 
 def language_name(language: object) -> str:
@@ -87,7 +93,7 @@ def stopwords_for(language: str) -> list[str]:
         raise ValueError(
             f"There is no stop-word list for {language}. Pass stopwords=[...] or stopwords=None."
         )
-    return list(stop_words.get_stop_words(language))
+    return [*stop_words.get_stop_words(language), *_FRAGMENTS.get(language, "").split()]
 
 
 def stemmer_for(language: str | None) -> Callable[[str], str]:
