@@ -1,0 +1,163 @@
+"""What the benchmarks share: running a fit in a fresh process, scoring it, and printing tables."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+import worker
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from worker import Arrays, Record
+
+import topica
+
+NUM_HELD_OUT = 500
+
+# heading, the record's key, how to show its value
+Column = tuple[str, str, Any]
+
+
+def run(
+    implementation: str,
+    counts: sparse.csr_matrix,
+    vocabulary: list[str],
+    *,
+    model: str,
+    num_topics: int,
+    seed: int,
+    settings: dict[str, Any] | None = None,
+    iterations: int | None = None,
+    repeats: int = 1,
+    metadata: pd.DataFrame | None = None,
+    design: np.ndarray | None = None,
+    python: str | None = None,
+) -> tuple[Record, Arrays]:
+    """Fit in a new process with no compile cache, and return what it measured and its arrays.
+
+    `python` is another environment's interpreter. The record's ``status`` is "ok", "not installed"
+    or "failed"; the last two come with a ``reason`` and no arrays.
+    """
+    task = {
+        "implementation": implementation,
+        "vocabulary": vocabulary,
+        "model": model,
+        "num_topics": num_topics,
+        "seed": seed,
+        "settings": settings or {},
+        "iterations": iterations,
+        "repeats": repeats,
+    }
+    env = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "task.json").write_text(json.dumps(task))
+        sparse.save_npz(folder / "counts.npz", counts, compressed=False)
+        if metadata is not None:
+            metadata.to_csv(folder / "meta.csv", index=False)
+        if design is not None:
+            np.save(folder / "design.npy", design)
+        if python:  # the Rust package shares our import name, so keep this checkout off its path
+            env.pop("PYTHONPATH", None)
+        try:
+            done = subprocess.run(
+                [python or sys.executable, worker.__file__, name],
+                cwd=folder if python else None,
+                env=env,
+                capture_output=True,
+                text=True,
+            )
+        except OSError as error:
+            return {"status": "not installed", "reason": str(error)}, {}
+        if done.returncode:
+            print(done.stderr, file=sys.stderr)
+            last = done.stderr.strip().rpartition("\n")[2]
+            return {"status": "failed", "reason": f"exit code {done.returncode}; {last}"}, {}
+        record = json.loads((folder / "result.json").read_text())
+        if record["status"] != "ok":
+            return record, {}
+        with np.load(folder / "arrays.npz") as saved:
+            arrays = dict(saved)
+    if not np.isfinite(arrays["topic_word"]).all():
+        return {"status": "failed", "reason": "its topics are not finite"}, {}
+    return record, arrays
+
+
+def score(
+    topic_word: np.ndarray,
+    vocabulary: list[str],
+    train: sparse.csr_matrix,
+    held_out: sparse.csr_matrix | None,
+) -> Record:
+    """NPMI on the training documents, and perplexity on the held-out ones if there are any."""
+    topics = topica.Topics(topic_word, vocabulary)
+    npmi = topica.coherence(topics, topica.Corpus.from_matrix(train, vocabulary))
+    scores = {"npmi": float(np.mean(npmi))}
+    if held_out is not None:
+        corpus = topica.Corpus.from_matrix(held_out, vocabulary)
+        scores["perplexity"] = float(topica.perplexity(topics, corpus))
+    return scores
+
+
+def aligned_cosine(a: np.ndarray, b: np.ndarray) -> float:
+    """Mean cosine between the rows of two (K, V) arrays, under the best one-to-one matching."""
+    a, b = (m / np.linalg.norm(m, axis=1, keepdims=True) for m in (a, b))
+    cosine = a @ b.T
+    return float(cosine[linear_sum_assignment(cosine, maximize=True)].mean())
+
+
+def describe_machine() -> str:
+    processor = platform.machine()
+    if sys.platform == "linux":
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                processor = line.partition(":")[2].strip()
+    return (
+        f"{processor}, {worker.CORES} cores, {psutil.virtual_memory().total / 1e9:.0f} GB, "
+        f"{platform.system()}, Python {platform.python_version()}, topica {topica.__version__}"
+    )
+
+
+def describe_versions(records: Iterable[Record]) -> str:
+    """A Markdown list of what each implementation ran on."""
+    lines = {}
+    for record in records:
+        if "versions" in record:
+            parts = [f"{name} {number}" for name, number in record["versions"].items()]
+            parts += [f"on {record['device']}"] if "device" in record else []
+            lines[record.get("implementation", "topica")] = ", ".join(parts)
+    return "\n".join(f"- {name}: {line}" for name, line in lines.items())
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f}"
+
+
+def table_head(columns: list[Column]) -> str:
+    headings = [heading for heading, _, _ in columns]
+    return _line([*headings, "Notes"]) + "\n" + "|---" * (len(columns) + 1) + "|"
+
+
+def table_row(columns: list[Column], record: Record) -> str:
+    """One Markdown row. What was not measured is a dash, and a fit that did not run says why."""
+    cells = ["-" if record.get(key) is None else show(record[key]) for _, key, show in columns]
+    ran = record.get("status", "ok") == "ok"
+    notes = record.get("notes", "") if ran else f"{record['status']}: {record['reason']}"
+    return _line([*cells, notes])
+
+
+def _line(cells: list[str]) -> str:
+    return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
+
+
+def save_json(path: Path | None, records: list[Record]) -> None:
+    if path:
+        path.write_text(json.dumps({"machine": describe_machine(), "results": records}, indent=1))
