@@ -100,7 +100,7 @@ def score(
     """NPMI on the training documents, and perplexity on the held-out ones if there are any."""
     topics = topica.Topics(topic_word, vocabulary)
     npmi = topica.coherence(topics, topica.Corpus.from_matrix(train, vocabulary))
-    scores = {"npmi": float(np.mean(npmi))}
+    scores = {"npmi": float(npmi.mean(skipna=False))}
     if held_out is not None:
         corpus = topica.Corpus.from_matrix(held_out, vocabulary)
         scores["perplexity"] = float(topica.perplexity(topics, corpus))
