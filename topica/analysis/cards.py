@@ -1,0 +1,70 @@
+"""Small reports of paragraphs and tables, as HTML or Markdown. All their text is escaped."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from topica.fitted.topics import printable
+
+# What can open inline markup, a table cell, a formula or an automatic link. Inside a word, `_`
+# is inert in CommonMark, which keeps n-grams readable.
+_MARKUP = re.compile(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+@dataclass(frozen=True)
+class Card:
+    """A title, paragraphs, and tables given as ``{caption: {heading: cells}}``."""
+
+    title: str
+    paragraphs: list[str]
+    tables: dict[str, dict[str, list[str]]]
+
+    def filled_tables(self) -> list[tuple[str, list[str], list[tuple[str, ...]]]]:
+        """Caption, headings and rows of each table, without blank columns and blank tables."""
+        result = []
+        for caption, table in self.tables.items():
+            columns = {head: map(printable, cells) for head, cells in table.items() if any(cells)}
+            if columns:
+                result.append((caption, list(columns), list(zip(*columns.values(), strict=True))))
+        return result
+
+
+def to_html(card: Card) -> str:
+    """The card as a page with no scripts or outside files, which can also sit in a notebook."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("topica.analysis"),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return environment.get_template("card.html").render(card=card)
+
+
+def to_markdown(card: Card) -> str:
+    """The card as GitHub-flavoured Markdown."""
+    blocks = [f"## {card.title}", *map(_escape, card.paragraphs)]
+    for caption, headings, rows in card.filled_tables():
+        lines = [headings, ["---"] * len(headings), *(map(_escape, row) for row in rows)]
+        blocks += [f"### {caption}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def numbers(values: Iterable[float], spec: str) -> list[str]:
+    """Formatted cells; NaN is blank."""
+    return ["" if math.isnan(value) else format(value, spec) for value in values]
+
+
+def topic_labels(names: Sequence[str], words: Sequence[Sequence[str]]) -> list[str]:
+    """Each topic's number, its name unless that is the default, and its words."""
+    return [
+        f"{k}{'' if name == f'topic_{k}' else ' ' + name}: {', '.join(top)}"
+        for k, (name, top) in enumerate(zip(names, words, strict=True))
+    ]
+
+
+def _escape(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES)

@@ -1,0 +1,190 @@
+"""Choosing the number of topics."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from topica.analysis.cooccurrence import coherence
+from topica.analysis.held_out import complete, halves, has_whole_counts, smoothed
+from topica.analysis.inputs import check_share
+from topica.analysis.similarity import on_vocabulary
+from topica.analysis.spread import diversity, exclusivity
+from topica.corpus import Corpus
+from topica.fitted.topics import Topics, as_topics, check_count
+
+_TOLERANCE = 0.01
+_PANELS = {
+    "perplexity": "Held-out perplexity",
+    "coherence": "Coherence (NPMI)",
+    "exclusivity": "Exclusivity",
+    "diversity": "Diversity",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What `search_k` found.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row for each ``k``: held-out ``perplexity``; ``se``, the standard error of its
+        difference from the lowest; mean ``coherence`` (NPMI) and ``exclusivity``; ``diversity``;
+        the numbers of ``dead`` and ``duplicate`` topics; and whether the fit ``converged``.
+    best_k : int
+    rule : str
+        Why, in words.
+    fits : dict
+        The fit at each K. These have not seen the held-out documents.
+    held_out_ids : Index
+    """
+
+    table: pd.DataFrame
+    best_k: int
+    rule: str
+    fits: dict[int, Any] = field(repr=False)
+    held_out_ids: pd.Index = field(repr=False)
+
+    def __repr__(self) -> str:
+        return f"{self.table.round(3).to_string(index=False)}\nbest_k = {self.best_k}. {self.rule}"
+
+    def plot(self, ax: Any = None, *, measure: str | None = None) -> Any:
+        """Draw a measure against K, mark ``best_k``, and return the matplotlib axes.
+
+        ``measure`` is "perplexity", "coherence", "exclusivity" or "diversity"; by default the one
+        that chose K.
+        """
+        import matplotlib.pyplot as plt
+
+        known = [name for name in _PANELS if self.table[name].notna().all()]
+        measure = known[0] if measure is None else measure
+        if measure not in known:
+            raise ValueError(f"measure={measure!r} cannot be drawn; use one of {', '.join(known)}.")
+        if ax is None:
+            ax = plt.subplots(layout="constrained")[1]
+        ax.plot(self.table["k"], self.table[measure], marker="o")
+        ax.axvline(self.best_k, color="0.4", linestyle=":", label=f"recommended: {self.best_k}")
+        ax.set(xlabel="Number of topics", ylabel=_PANELS[measure], xticks=self.table["k"])
+        ax.legend(frameon=False)
+        return ax
+
+
+def search_k(
+    corpus: Corpus,
+    ks: Iterable[int],
+    model: Any = None,
+    *,
+    held_out: float = 0.2,
+    seed: int = 0,
+    progress: bool | None = None,
+    **fit_options: Any,
+) -> Search:
+    """Fit a model at several K on one split of the corpus, and recommend one.
+
+    The recommendation is the smallest K whose held-out perplexity is within 1%, or one standard
+    error, of the lowest. Where there is no perplexity (signed topics, fractional weights) it is
+    the K with the highest mean coherence.
+
+    Parameters
+    ----------
+    corpus : Corpus
+    ks : list of int
+    model : model class or model, optional
+        `LDA` by default. A model keeps its settings and seed; only ``num_topics`` changes.
+    held_out : float
+        The share of documents kept out of every fit, and scored by `perplexity`.
+    seed : int
+        For the split, and for the model if a class is given.
+    progress : bool, optional
+        Whether to show a bar; by default only on a terminal.
+    **fit_options
+        Passed to each ``fit``.
+
+    Returns
+    -------
+    Search
+    """
+    from tqdm import tqdm
+
+    if not isinstance(corpus, Corpus):
+        raise TypeError(f"corpus must be a Corpus, not {type(corpus).__name__}.")
+    if not isinstance(ks, Iterable) or not (sizes := sorted({check_count(k, "K") for k in ks})):
+        raise ValueError(f"ks must list numbers of topics, such as [5, 10, 20]; got {ks!r}.")
+    models = _models(model, sizes, check_count(seed, "seed", 0))
+    num_held = round(check_share(held_out, "held_out") * len(corpus))
+    if not 2 <= num_held <= len(corpus) - 2:
+        raise ValueError(
+            f"held_out={held_out} holds out {num_held} of {len(corpus)} documents; each side of "
+            "the split needs at least 2."
+        )
+    order = np.random.default_rng(seed).permutation(len(corpus))
+    test, train = corpus.subset(np.sort(order[:num_held])), corpus.subset(np.sort(order[num_held:]))
+
+    bar = tqdm(models.items(), "search_k", disable=None if progress is None else not progress)
+    fits = {
+        k: as_topics(each.fit(train, progress=False, **fit_options), "The model's result")
+        for k, each in bar
+    }
+    table = pd.DataFrame([_describe(k, fit, train) for k, fit in fits.items()])
+    if fits[sizes[0]]._signed or not has_whole_counts(corpus):
+        best = sizes[table["coherence"].argmax()]
+        rule = "It has the highest mean coherence; these topics or weights have no perplexity."
+    else:
+        table["perplexity"], table["se"] = _perplexities(list(fits.values()), test, seed)
+        lowest = table["perplexity"].min()
+        close = table["perplexity"] <= lowest + np.maximum(_TOLERANCE * lowest, table["se"])
+        best = sizes[close.argmax()]
+        rule = (
+            f"It is the smallest K whose held-out perplexity is within {_TOLERANCE:.0%}, or one "
+            "standard error, of the lowest."
+        )
+    if best == sizes[-1]:
+        rule += " It is also the largest K tried, so a larger one may do better."
+    return Search(table, best, rule, fits, test.metadata.index)
+
+
+def _models(model: Any, sizes: list[int], seed: int) -> dict[int, Any]:
+    if model is None:
+        import topica  # the models are a sibling layer, and load JAX
+
+        model = topica.LDA
+    if not hasattr(model, "_replace"):
+        raise TypeError(
+            "model must be a model class, such as topica.LDA, or a model, such as "
+            f"topica.LDA(num_topics=10, seed=1); got {type(model).__name__}."
+        )
+    if isinstance(model, type):
+        return {k: model(num_topics=k, seed=seed) for k in sizes}
+    return {k: model._replace(num_topics=k) for k in sizes}
+
+
+def _describe(k: int, fit: Topics, train: Corpus) -> dict[str, Any]:
+    return {
+        "k": k,
+        "perplexity": np.nan,
+        "se": np.nan,
+        "coherence": coherence(fit, train).mean(),
+        "exclusivity": np.nan if fit._signed else exclusivity(fit).mean(),
+        "diversity": diversity(fit),
+        "dead": int(fit._dead().sum()),
+        "duplicate": int((fit._duplicate_of() >= 0).sum()),
+        "converged": getattr(fit, "converged", None),
+    }
+
+
+def _perplexities(fits: list[Topics], test: Corpus, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each fit's perplexity, and the standard error of its gap to the best, paired by document."""
+    seen, scored = halves(test, seed)
+    tokens = scored.sum(1)
+    if not tokens.sum():
+        raise ValueError("The held-out documents are too short to score; raise held_out.")
+    losses = -np.array(
+        [complete(smoothed(on_vocabulary(fit, test.vocabulary)), seen, scored) for fit in fits]
+    )
+    values = np.exp(losses.sum(1) / tokens.sum())
+    gaps = losses - losses[values.argmin()]
+    residuals = gaps - np.outer(gaps.sum(1) / tokens.sum(), tokens)
+    return values, values * residuals.std(1, ddof=1) * np.sqrt(len(tokens)) / tokens.sum()
