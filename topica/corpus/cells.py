@@ -22,11 +22,15 @@ _NUMBER = {
 }
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?")
+_OTHER_DATE = re.compile(
+    r"(?:\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d\d?|\w+\.? \d\d?, \d{4})(?: |$)"
+)
+_DRESSED_NUMBER = re.compile(r"[-+($€£¥₹ ]*\d[\d.,． ]*(?:e[-+]?\d+)?[-)%$€£ ]*")
 
 
 def id_column(cells: list[Any]) -> pd.Series:
     """Ids as integers only where that changes none of them."""
-    ids = [(cell.strip() or None) if isinstance(cell, str) else cell for cell in cells]
+    ids: list[Any] = [(cell.strip() or None) if isinstance(cell, str) else cell for cell in cells]
     if all(_PLAIN_INTEGER.fullmatch(str(cell)) and abs(int(cell)) < 2**63 for cell in ids):
         return pd.Series([int(cell) for cell in ids], dtype=np.int64)
     if any(isinstance(cell, str) for cell in ids):
@@ -114,9 +118,15 @@ def _other_column(name: str, cells: list[str], values: list[str]) -> pd.Series:
         if len(zoned) == 1 and not times.hasnans:
             return pd.Series(times, index=values).reindex(cells).reset_index(drop=True)
         warn(f"Column {name!r} was kept as text: a date is impossible, or only some have a zone.")
+    elif values and all(map(_OTHER_DATE.match, values)):
+        warn(
+            f"Column {name!r} was kept as text: dates such as {values[0]!r} are not guessed at. "
+            "Write them as year-month-day, or convert corpus.metadata with pandas.to_datetime."
+        )
     else:
         odd = [v for v in values if not (_NUMBER["."].fullmatch(v) or _NUMBER[","].fullmatch(v))]
-        if len(odd) < len(values) / 2 and not any(value.isdigit() for value in odd):
+        numeric = sum(bool(_DRESSED_NUMBER.fullmatch(value)) for value in values)
+        if numeric > len(values) / 2 and not any(re.fullmatch("0[0-9]+", value) for value in odd):
             cause = f"because of {some(odd)}" if odd else "as its decimal marks disagree"
             warn(f"Column {name!r} is mostly numbers, but was kept as text {cause}.")
         elif "NA" in cells:

@@ -174,7 +174,7 @@ class Corpus:
                 f"Only {len(order.ids)} tokens are left of {written} words. Numbers, symbols and "
                 "stop words are removed: check stopwords=, or pass your own tokenizer=."
             )
-        reasons = [_why_empty(text) for text in checked]
+        reasons = [_why_empty(text, recipe) for text in checked]
         return corpus._pruned(pruning, reasons)
 
     @classmethod
@@ -342,7 +342,9 @@ class Corpus:
         return digest.hexdigest()
 
 
-def _why_empty(text: str | None) -> str:
+def _why_empty(text: str | None, recipe: Recipe) -> str:
     if text is None:
         return "missing text"
-    return "only stop words, numbers or symbols" if text.strip() else "empty text"
+    if not text.strip():
+        return "empty text"
+    return "only stop words, numbers or symbols" if recipe.ngrams[0] == 1 else "no n-gram fits"

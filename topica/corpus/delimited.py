@@ -56,8 +56,9 @@ def no_such_column(rows: list[Row], text: str) -> ValueError:
     if not rows:
         return ValueError("it is empty.")
     named = ([cell for cell in row if not _is_blank(cell)] for _, row in rows[:_HEADER_WITHIN])
+    header = max(named, key=len)
     return ValueError(
-        f"text={text!r} is not in the header, which seems to be {some(max(named, key=len), 20)}. "
+        f"text={text!r} is not in the header, which seems to be {some(header, 20)}. "
         "Name the column of texts with text=; if that is not the header, add one or remove the "
         "lines above it."
     )
@@ -152,7 +153,7 @@ def _check_widths(rows: list[Row]) -> None:
         harmless = uniform and len(row) >= named and all(map(_is_blank, row[named:]))
         if len(row) != len(header) and not harmless:
             raise ValueError(
-                f"line {line} has {len(row)} fields but the header has {len(header)}: {some(row, 3)}"
-                ". Put quotation marks around a text that holds the delimiter or a line break, "
-                "and remove any notes below the table."
+                f"line {line} has {len(row)} fields but the header has {len(header)}: "
+                f"{some(row, 3)}. Put quotation marks around a text that holds the delimiter or a "
+                "line break, and remove any notes below the table."
             )

@@ -200,9 +200,7 @@ def count_matrix(counts: Any, vocabulary: list[str]) -> sparse.csr_array:
         raise ValueError(f"counts must be documents x words, but its shape is {counts.shape}.")
     if counts.shape[1] != len(vocabulary):
         hint = " Pass counts.T: rows are documents." * (counts.shape[0] == len(vocabulary))
-        raise ValueError(
-            f"counts has {counts.shape[1]} columns but vocabulary has {len(vocabulary)} words.{hint}"
-        )
+        raise ValueError(f"counts has {counts.shape[1]} columns for {len(vocabulary)} words.{hint}")
 
     if sparse.issparse(counts):
         counts = counts.copy()

@@ -128,8 +128,8 @@ def _decode_array(saved: dict[str, Any]) -> pd.Series:
 
 
 def _numbers(values: list[Any], dtype: str) -> np.ndarray:
-    allowed = {"b": {bool}, "f": {int, float}}.get(np.dtype(dtype).kind, {int})
-    if not set(map(type, values)) <= allowed:
+    allowed: dict[str, set[type]] = {"b": {bool}, "f": {int, float}}
+    if not set(map(type, values)) <= allowed.get(np.dtype(dtype).kind, {int}):
         raise ValueError(f"a column of {dtype} holds other values")
     return np.array(values, dtype)
 

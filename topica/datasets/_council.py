@@ -129,15 +129,10 @@ def _write(
 
 
 def _links() -> pd.DataFrame:
-    columns, levels, topics, effects = zip(*_LINKS, strict=True)
-    return pd.DataFrame(
-        {
-            "column": columns,
-            "level": pd.Series(levels, dtype=object),
-            "topic": [TOPICS.index(topic) for topic in topics],
-            "sign": np.sign(effects).astype(int),
-        }
-    )
+    rows = [(c, level, TOPICS.index(t), 1 if size > 0 else -1) for c, level, t, size in _LINKS]
+    # Built as objects, or pandas would turn the slope's None into NaN.
+    links = pd.DataFrame(rows, columns=["column", "level", "topic", "sign"], dtype=object)
+    return links.astype({"column": str, "topic": int, "sign": int})
 
 
 def _frames() -> pd.DataFrame:
