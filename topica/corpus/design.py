@@ -334,13 +334,13 @@ class Design(Covariate):
 
 def check_rank(x: np.ndarray, names: Sequence[str], where: str) -> None:
     """Refuse a standardised design, naming its first column that earlier ones determine."""
-    r = np.linalg.qr(x, mode="r")
+    r = np.asarray(np.linalg.qr(x, mode="r"))
     weak = np.abs(np.diag(r)) <= 1e-7 * np.linalg.norm(r, axis=0).max()
     if not weak.any():
         return
     p = int(weak.argmax())
     weights = np.linalg.solve(r[:p, :p], r[:p, p])
-    partners = [names[q] for q in np.flatnonzero(np.abs(weights) > 1e-6)]
+    partners = [names[q] for q in range(p) if abs(weights[q]) > 1e-6]
     cause = f"is collinear with {listed(partners)}" if partners else "does not vary"
     raise ValueError(
         f"In {where}, {names[p]!r} {cause}, so its effect cannot be estimated. "
