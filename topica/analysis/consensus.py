@@ -33,6 +33,7 @@ class Ensemble(Topics):
     stability: np.ndarray
     support: np.ndarray
     members: pd.DataFrame
+    _recipe: Any
 
     def topic_table(self, topics: Any = None, **options: Any) -> pd.DataFrame:
         """`Topics.topic_table`, with ``stability`` and ``support``."""
@@ -114,7 +115,7 @@ def ensemble(fits: Any, *, threshold: float | None = None, min_support: float = 
         }
     )
     # Held-out texts must be split into words as the fits' own were.
-    vars(result)["_recipe"] = getattr(first, "_recipe", None)
+    result._recipe = getattr(first, "_recipe", None)
     return result
 
 

@@ -71,14 +71,15 @@ def coherence(
     top = topics.top_words(n)
     words = [word for row in top for word in row]
     columns = columns_of(words, reference.vocabulary)
-    used = np.bincount(reference.counts.indices, minlength=reference.num_words + 1) > 0
+    used = np.zeros(reference.num_words + 1, bool)
+    used[reference.counts.indices] = True
     present = used[columns].reshape(len(top), -1)  # -1 reads the spare last entry
     columns = columns.reshape(present.shape)
     _report_absent(words, present)
 
     size = _window_size(window, measure, reference)
     if size is None or reference._order is None:
-        count_pairs, total = _in_documents(reference)
+        count_pairs, total = _in_documents(reference, columns[present])
     else:
         count_pairs, total = _in_windows(reference._order, columns[present], size, exact_windows)
 
@@ -151,12 +152,17 @@ def _score(measure: str, pairs: np.ndarray, total: float) -> float:
     return np.mean(npmi @ whole / np.linalg.norm(npmi, axis=1)) / (np.linalg.norm(whole) or 1.0)
 
 
-def _in_documents(corpus: Corpus) -> tuple[_PairCounter, int]:
-    by_word = (corpus.counts > 0).tocsc()
+def _in_documents(corpus: Corpus, wanted: np.ndarray) -> tuple[_PairCounter, int]:
+    """Count by intersecting bit sets: one for each wanted word, with a bit for each document."""
+    wanted = np.unique(wanted)
+    entries = corpus.counts[:, wanted].tocoo()
+    bits = np.zeros((len(wanted), len(corpus) // 64 + 1), np.uint64)
+    cells = entries.col.astype(np.int64) * bits.shape[1] + (entries.row >> 6)
+    np.add.at(bits.reshape(-1), cells, np.uint64(1) << (entries.row & 63).astype(np.uint64))
 
     def count_pairs(columns: np.ndarray) -> np.ndarray:
-        block = by_word[:, columns].astype(np.float64)
-        return (block.T @ block).toarray()
+        sets = bits[np.searchsorted(wanted, columns)]
+        return np.array([np.bitwise_count(one & sets).sum(1) for one in sets], np.float64)
 
     return count_pairs, int(np.count_nonzero(np.diff(corpus.counts.indptr)))
 

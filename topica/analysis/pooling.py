@@ -30,8 +30,9 @@ def pool(a: Corpus, b: Corpus) -> Corpus:
         if corpus.num_words < len(vocabulary):
             rarest = _doc_frequency(corpus)[np.unique(corpus.counts.indices)].min()
             if corpus._texts and corpus._recipe:
-                side = _with_columns(_count(corpus._texts, corpus._recipe), vocabulary)
-                least += rarest - 1 if side.counts.nnz > corpus.counts.nnz else 0
+                unpruned = _count(corpus._texts, corpus._recipe)
+                side = _with_columns(unpruned, vocabulary)
+                least += rarest - 1 if unpruned.counts.nnz > corpus.counts.nnz else 0
             elif rarest > 1:
                 warn(
                     f"Words missing from corpus {name}'s vocabulary are taken never to occur in "

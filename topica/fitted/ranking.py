@@ -8,7 +8,12 @@ _TINY = np.finfo(np.float64).tiny
 
 def top_indices(scores: np.ndarray, n: int) -> np.ndarray:
     """Columns of the ``n`` largest scores of each row, best first; ties keep column order."""
-    return np.argsort(-scores, axis=1, kind="stable")[:, :n]
+    n = min(n, scores.shape[1])
+    top = np.empty((len(scores), n), np.intp)
+    for k, row in enumerate(scores):
+        candidates = np.flatnonzero(row >= np.partition(row, -n)[-n])
+        top[k] = candidates[np.argsort(-row[candidates], kind="stable")[:n]]
+    return top
 
 
 def word_scores(topic_word: np.ndarray, by: str, word_counts: np.ndarray | None) -> np.ndarray:

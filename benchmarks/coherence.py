@@ -1,0 +1,78 @@
+"""Agreement and speed of coherence beside gensim's CoherenceModel. See docs/evaluation.md."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import gensim
+import harness
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import NMF
+
+import topica
+
+# gensim's name, and the same measure here
+MEASURES = {"u_mass": ("umass", None), "c_npmi": ("npmi", 10), "c_v": ("c_v", 110)}
+
+
+def timed(function: Callable[[], object], repeats: int) -> tuple[np.ndarray, float]:
+    """The result, and the least time taken."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return np.asarray(result), min(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    data = os.environ.get("TOPICA_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=data, help="default: $TOPICA_DATA")
+    parser.add_argument("--docs", type=int, help="use only this many passages")
+    parser.add_argument("--topics", type=int, default=20)
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    if not (files := sorted((args.data / "sotu").glob("docs.csv*"))):
+        parser.error(f"{args.data / 'sotu'} is absent: set TOPICA_DATA")
+
+    # Passages of 500 words are long enough for c_v's window to slide.
+    speeches = (text.split() for text in pd.read_csv(files[0])["text"])
+    passages = [" ".join(s[i : i + 500]) for s in speeches for i in range(0, len(s), 500)]
+    corpus = topica.Corpus.from_texts(passages[: args.docs], min_df=5)
+    tokens = np.array(corpus.vocabulary, dtype=object)[corpus._order.ids]
+    texts = [part.tolist() for part in np.split(tokens, corpus._order.offsets[1:-1])]
+    weights = NMF(args.topics, init="nndsvda", tol=1e-2, random_state=0).fit(corpus.counts)
+    fit = topica.Topics(weights.components_, corpus.vocabulary)
+    # Each library starts from its own prepared corpus.
+    dictionary = gensim.corpora.Dictionary(texts)
+    bags = [dictionary.doc2bow(text) for text in texts]
+
+    def with_gensim(name: str) -> list[float]:
+        source = {"corpus": bags} if name == "u_mass" else {"texts": texts}
+        return gensim.models.CoherenceModel(
+            topics=fit.top_words(10), dictionary=dictionary, coherence=name, topn=10, **source
+        ).get_coherence_per_topic()
+
+    print(f"{harness.describe_machine()}, gensim {gensim.__version__}\n{corpus}\n")
+    print(
+        "| Measure | Largest gap | gensim, s | topica, s | Speed-up | Mean | With exact windows |"
+    )
+    print("|---" * 7 + "|")
+    for name, (measure, window) in MEASURES.items():
+        score = partial(topica.coherence, fit, corpus, measure, window=window)
+        theirs, slow = timed(partial(with_gensim, name), args.repeats)
+        ours, fast = timed(score, args.repeats)
+        print(
+            f"| {name} | {np.abs(ours - theirs).max():.1e} | {slow:.3f} | {fast:.3f} "
+            f"| {slow / fast:.0f}x | {ours.mean():.3f} | {score(exact_windows=True).mean():.3f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
