@@ -17,6 +17,7 @@ _EXPORTS = {
     "topica.likelihoods": ["Admixture", "GaussianFactors", "Mixture", "PoissonFactors"],
     "topica.fitted.model": ["Model"],
     "topica.fitted.fit": ["Fit"],
+    "topica.fitted.topics": ["Topics"],
     "topica.models": ["CTM", "LDA", "LSA", "NMF", "PF", "ProdLDA", "load"],
     "topica.analysis": [
         "align_topics",

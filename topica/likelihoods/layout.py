@@ -1,0 +1,161 @@
+"""How a block of sparse counts is laid out on a device.
+
+Frequent words form a dense head, which runs as matrix products. The other non-zeros form the
+tail: each row is cut into padded runs of equal length, and the runs are grouped into tiles small
+enough to stay in cache.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse, special
+
+HEAD_BYTES = 256 * 2**20
+DENSE_HINT = (
+    "docs.counts is sparse, and only topica's likelihoods read it; "
+    "use docs.dense_counts for a stock distribution or for arithmetic"
+)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SparseCounts:
+    """Counts of n documents over `num_words` words."""
+
+    head_words: Any  # (H,)
+    head: Any  # (tiles, rows, H)
+    rows: Any  # (lanes, tiles, runs)
+    words: Any  # (lanes, tiles, runs, run length)
+    values: Any  # like words; zero in the padding
+    lengths: Any  # (n,)
+    log_factorials: Any  # (n,) sum of log(count!)
+    squares: Any  # (n,) sum of count^2
+    num_words: int = field(metadata={"static": True})
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.lengths.shape[-1], self.num_words
+
+    def dense(self) -> jax.Array:
+        """The (n, V) matrix."""
+        out = jnp.zeros(self.shape, self.values.dtype)
+        out = out.at[self.rows[..., None], self.words].add(self.values)
+        if self.head.size:
+            head = self.head.reshape(-1, self.head.shape[-1])[: self.shape[0]]
+            out = out.at[:, self.head_words].add(head)
+        return out
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(DENSE_HINT)
+
+
+class Layout(NamedTuple):
+    """The shapes that every block of one corpus shares."""
+
+    head_words: np.ndarray
+    head_rows: int
+    lanes: int
+    tiles: int
+    runs: int
+    run_length: int
+
+
+def round_up(size: int, steps: int = 8) -> int:
+    """The next of `steps` sizes an octave, so that like corpora share compiled code."""
+    unit = max(1, 2 ** (size.bit_length() - 1) // steps) if size else 1
+    return max(1, math.ceil(size / unit) * unit)
+
+
+def choose_layout(
+    blocks: Sequence[sparse.csr_matrix],
+    num_topics: int,
+    *,
+    head: bool = True,
+    coarse: bool = False,
+) -> Layout:
+    """Pick the layout from density, size and device.
+
+    `head=False` is for topics that vary by group, which share no matrix product. `coarse` spends
+    padding on having few distinct shapes, for blocks that are used once.
+    """
+    num_rows, num_words = blocks[0].shape
+    on_cpu = jax.default_backend() == "cpu"
+    frequency = np.zeros(num_words, np.int64)
+    for block in blocks:
+        frequency += np.bincount(block.indices, minlength=num_words)
+    width = 0
+    if head and not coarse and frequency.sum() >= 100_000:
+        # Below this density a word is cheaper in the tail; see docs/architecture.md.
+        break_even = min(0.1, 0.015 + 1.2 / num_topics)
+        all_rows = num_rows * len(blocks)
+        width = min(int((frequency > break_even * all_rows).sum()), HEAD_BYTES // (4 * all_rows))
+        width -= width % 64
+    head_words = np.sort(np.argsort(-frequency, kind="stable")[:width]).astype(np.int32)
+    head_tiles = math.ceil(num_rows * max(width, 1) / (2**17 if on_cpu else 2**26))
+
+    sizes = [np.diff(_tail(block, head_words).indptr) for block in blocks]
+    typical = np.mean(sizes)
+    run_length = 16 if coarse else 32 if typical > 60 else 16 if typical > 14 else 8
+    needed = max(int((-(-size // run_length)).sum()) for size in sizes)
+    # A tile's gathered topics, runs x run length x K, should fit a core's cache.
+    runs = max(16, (2**16 if on_cpu else 2**26) // (run_length * num_topics))
+    needed = round_up(max(needed, 64), 1 if coarse else 8)
+    runs = min(runs, needed)
+    # XLA runs independent loops side by side; one tile is too small to split across cores.
+    lanes = 2 if on_cpu and needed >= 16 * runs else 1
+    tiles = math.ceil(needed / (runs * lanes))
+    return Layout(head_words, math.ceil(num_rows / head_tiles), lanes, tiles, runs, run_length)
+
+
+def pack(counts: sparse.csr_matrix, layout: Layout, dtype: Any) -> SparseCounts:
+    """Lay one block out, in host memory."""
+    num_rows, num_words = counts.shape
+    head_tiles = math.ceil(num_rows / layout.head_rows)
+    head = np.zeros((head_tiles * layout.head_rows, len(layout.head_words)), dtype)
+    if head.size:
+        counts[:, layout.head_words].astype(dtype).toarray(out=head[:num_rows])
+
+    tail = _tail(counts, layout.head_words)
+    sizes = np.diff(tail.indptr)
+    num_runs = -(-sizes // layout.run_length)
+    shape = (layout.lanes, layout.tiles, layout.runs)
+    rows = np.full(math.prod(shape), num_rows - 1, np.int32)
+    rows[: num_runs.sum()] = np.repeat(np.arange(num_rows), num_runs)
+    slots = np.repeat((np.cumsum(num_runs) - num_runs) * layout.run_length - tail.indptr[:-1], sizes)
+    slots += np.arange(tail.nnz)
+    words = np.zeros(rows.size * layout.run_length, np.int32)
+    values = np.zeros(words.size, dtype)
+    words[slots], values[slots] = tail.indices, tail.data
+
+    def row_sums(data: np.ndarray) -> np.ndarray:
+        matrix = sparse.csr_matrix((data, counts.indices, counts.indptr), counts.shape)
+        return (matrix @ np.ones(num_words)).astype(dtype)
+
+    data = counts.data.astype(float)
+    return SparseCounts(
+        head_words=layout.head_words,
+        head=head.reshape(head_tiles, layout.head_rows, len(layout.head_words)),
+        rows=rows.reshape(shape),
+        words=words.reshape(*shape, -1),
+        values=values.reshape(*shape, -1),
+        lengths=row_sums(data),
+        log_factorials=row_sums(special.gammaln(data + 1)),
+        squares=row_sums(data**2),
+        num_words=num_words,
+    )
+
+
+def _tail(counts: sparse.csr_matrix, head_words: np.ndarray) -> sparse.csr_matrix:
+    if not len(head_words):
+        return counts
+    in_tail = np.ones(counts.shape[1], bool)
+    in_tail[head_words] = False
+    tail = counts.copy()
+    tail.data *= in_tail[tail.indices]
+    tail.eliminate_zeros()
+    return tail
