@@ -31,7 +31,7 @@ def simulate(
 
 def study(name: str, args: argparse.Namespace) -> str:
     alpha_a, alpha_b, replaced = SCENARIOS[name]
-    false_flags, any_false, caught = [], [], []
+    false_flags, any_false, caught, untested = [], [], [], 0
     for trial in range(args.pairs):
         rng = np.random.default_rng([list(SCENARIOS).index(name), trial])
         *rows, other = rng.dirichlet(np.full(NUM_WORDS, 0.05), NUM_TOPICS + 1)
@@ -53,6 +53,8 @@ def study(name: str, args: argparse.Namespace) -> str:
             num_permutations=args.permutations,
             seed=trial,
         ).drift
+        untested += NUM_TOPICS - drift["p_value"].count()
+        drift = drift.dropna(subset="p_value")
         planted = topica.align_topics(a, (before, a.vocabulary)).similarity[:, 0].argmax()
         moved = (drift["topic_a"] == planted) & (replaced > 0)
         false_flags += (drift["p_value"][~moved] <= LEVEL).tolist()
@@ -61,7 +63,7 @@ def study(name: str, args: argparse.Namespace) -> str:
     power = f"{np.mean(caught):.1%}" if replaced else "-"
     return (
         f"| {name} | {np.mean(false_flags):.1%} of {len(false_flags)} | {np.mean(any_false):.1%} "
-        f"| {power} |"
+        f"| {power} | {untested} of {NUM_TOPICS * args.pairs} |"
     )
 
 
@@ -100,8 +102,8 @@ def main() -> None:
     if args.only != "errors":  # first, while nothing has been compiled
         print(cost(args), end="\n\n", flush=True)
     if args.only != "cost":
-        print(f"| Scenario | Unchanged topics with p <= {LEVEL} | Any of them drifted | Caught |")
-        print("|---|---|---|---|")
+        print(f"| Scenario | Unchanged, p <= {LEVEL} | Any of those drifted | Caught | Untested |")
+        print("|---" * 5 + "|")
         for name in SCENARIOS:
             print(study(name, args), flush=True)
 

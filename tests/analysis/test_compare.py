@@ -220,7 +220,7 @@ def test_what_manifests_cannot_do_is_refused(recorded):
 
 def test_the_version_1_sample_loads():
     sample = Manifest.load(SAMPLE)
-    assert (sample.model, sample.num_topics) == ("LDA", 3)
+    assert (sample.num_topics, sample.corpus["num_docs"]) == (3, 60)
     assert sample.to_json() == SAMPLE.read_text(encoding="utf-8")
     assert pairs(compare(sample, sample)) == {0: 0, 1: 1, 2: 2}
 

@@ -30,7 +30,8 @@ class Comparison(Alignment):
     drift : DataFrame
         For each pair: ``topic_a``, ``topic_b``, ``distance`` (1 - similarity), ``floor`` (the
         least similarity that the null allows) and ``drifted`` (None without a null). The
-        permutation null has no floor, and adds ``p_value`` and ``p_adjusted``.
+        permutation null has no floor, and adds ``p_value`` and ``p_adjusted``; a pair that it
+        cannot test has NaN there, and None for ``drifted``.
     null : str
         The rule behind ``drifted``, in words.
     """
@@ -184,13 +185,12 @@ def compare(
     elif null is not None:
         check_permutation(a, b, corpora, num_permutations, check_share(level, "level"))
         p_value, p_adjusted = permutation_test(a, b, corpora, result, num_permutations, seed)
-        result.drift = result.drift.assign(
-            drifted=p_adjusted <= level, p_value=p_value, p_adjusted=p_adjusted
-        )
+        drifted = [None if np.isnan(p) else bool(p <= level) for p in p_adjusted]
+        result.drift = result.drift.assign(drifted=drifted, p_value=p_value, p_adjusted=p_adjusted)
         result.null = (
             f"A pair has drifted if its p-value from {num_permutations} permutations of the "
             f"documents, adjusted across topics, is at most {level:g}."
-        )
+        ) + " Pairs with no p-value could not be tested." * (None in drifted)
     elif given:
         if refit is not None:
             taken = {provenance(fit).get("seed") for fit in (a, b)}

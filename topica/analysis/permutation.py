@@ -5,6 +5,9 @@ each side from the pooled topics and measuring how far apart each topic ends up.
 and the shuffled ones are scored by that same procedure, so whatever the optimiser adds, it adds
 to all alike. Documents swap only with others of like topic shares and length, so a shuffled side
 keeps its corpus's prevalence, and only the wording is exchanged.
+
+The pooled fit must not start from A's and B's topics. It would settle in an optimum shaped by the
+real split, which on real text then looks extreme several times too often.
 """
 
 from typing import Any
@@ -15,14 +18,15 @@ from scipy.special import expit
 from topica.analysis.alignment import Alignment, assign
 from topica.analysis.inputs import provenance
 from topica.analysis.pooling import pool
-from topica.analysis.similarity import on_vocabulary
+from topica.analysis.similarity import THRESHOLDS, on_vocabulary
 from topica.corpus import Corpus
 from topica.corpus.messages import some, warn
 from topica.fitted.ranking import cosine
-from topica.fitted.topics import Topics, check_count
+from topica.fitted.topics import DUPLICATE_ABOVE, Topics, check_count
 
 _STRATUM = 8  # documents that may swap with each other
 _FEW_DOCUMENTS = 5
+_STARTS = 3  # pooled fits to try for one that has a topic for every pair
 
 
 def check_permutation(a: Any, b: Topics, corpora: Any, num_permutations: int, level: float) -> None:
@@ -59,30 +63,28 @@ def check_permutation(a: Any, b: Topics, corpora: Any, num_permutations: int, le
 def permutation_test(
     a: Any, b: Topics, corpora: Any, match: Alignment, num_permutations: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The p-value of each aligned pair, and that adjusted by the maximum statistic."""
-    num_pairs = len(match.aligned)
-    if not num_pairs:
+    """Each aligned pair's p-value and that adjusted across topics; NaN if it has no test."""
+    if match.aligned.empty:
         return np.empty(0), np.empty(0)
     documents = pool(*corpora)
     in_b = np.arange(len(documents)) >= len(corpora[0])
-    start, rows = _pooled_start(a, b, match, documents)
-    pooled = _fit_pooled(a, documents, start)
-    tested = _follow(start, pooled.topic_word)[rows]
+    pooled, tested = _fit_pooled(a, b, match, documents, seed)
 
     lengths, shares = documents.counts.sum(1), np.abs(pooled.doc_topic)
-    tokens = (shares * lengths[:, None])[:, tested]
+    tokens = shares * lengths[:, None]
     strata = stratify(shares, lengths, in_b)
-    _warn_if_unmixed(match, shares[:, tested], strata, in_b)
+    _warn_if_weak(match, tested, shares, strata, in_b)
 
     def score(side: np.ndarray) -> np.ndarray:
-        first, second = (_refit(pooled, documents.subset(part))[tested] for part in (~side, side))
+        first, second = (_refit(pooled, documents.subset(part)) for part in (~side, side))
         distance = 1 - np.abs(np.diag(cosine(first, second)))
         # Sampling noise goes as 1/n1 + 1/n2, which the strata hold only roughly constant.
         return distance / (1 / (~side @ tokens + 1) + 1 / (side @ tokens + 1))
 
     rng = np.random.default_rng(seed)
     splits = [in_b, *(shuffle(in_b, strata, rng) for _ in range(num_permutations))]
-    return p_values(np.array([score(side) for side in splits]))
+    raw, adjusted = p_values(np.array([score(side) for side in splits]))
+    return np.where(tested < 0, np.nan, raw[tested]), np.where(tested < 0, np.nan, adjusted[tested])
 
 
 def p_values(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,48 +132,65 @@ def shuffle(in_b: np.ndarray, strata: np.ndarray, rng: np.random.Generator) -> n
     return result
 
 
-def _pooled_start(
-    a: Topics, b: Topics, match: Alignment, documents: Corpus
-) -> tuple[np.ndarray, np.ndarray]:
-    """A's topics, averaged with their partners, then B's new ones; and the rows of the pairs."""
-    first, second = (on_vocabulary(fit, documents.vocabulary) for fit in (a, b))
-    i, j = match.aligned["topic_a"].to_numpy(), match.aligned["topic_b"].to_numpy()
-    facing = np.where((first[i] * second[j]).sum(1, keepdims=True) < 0, -1, 1)
-    first[i] = (first[i] + facing * second[j]) / 2
-    start = np.vstack([first, second[match.unmatched_b]])
-    if not a._signed:
-        start += 1e-3 / documents.num_words  # a word that starts at zero could never be taken up
-        start /= start.sum(1, keepdims=True)
-    return start, i
+def _fit_pooled(
+    a: Any, b: Topics, match: Alignment, documents: Corpus, seed: int
+) -> tuple[Any, np.ndarray]:
+    """A's model on all documents, with room for B's new topics; and each pair's topic in it."""
+    tries = []
+    for start in range(seed, seed + _STARTS):
+        if match.unmatched_b:
+            size = a.num_topics + len(match.unmatched_b)
+            pooled = a.model._replace(num_topics=size, seed=start).fit(documents, progress=False)
+        else:
+            pooled = a._refit(documents, seed=start)
+        tries.append((pooled, locate(a, b, match, pooled)))
+        if (tries[-1][1] >= 0).all():
+            break
+    return max(tries, key=lambda found: (found[1] >= 0).sum())
 
 
-def _fit_pooled(a: Any, documents: Corpus, start: np.ndarray) -> Any:
-    if len(start) == a.num_topics:
-        return a._refit(documents, init=start)
-    return a.model._replace(num_topics=len(start)).fit(documents, init=start, progress=False)
+def locate(a: Topics, b: Topics, match: Alignment, pooled: Topics) -> np.ndarray:
+    """The pooled topic that stands for each pair, or -1.
+
+    If a pair's two topics stayed apart, their difference would pass for prevalence. If the pair
+    was fused with another topic, a change in prevalence would pass for drift.
+    """
+    alike = THRESHOLDS["cosine"]
+    topics = np.vstack([on_vocabulary(fit, pooled.vocabulary) for fit in (a, b)])
+    between = np.abs(cosine(topics, pooled.topic_word))
+    home = np.where(between.max(1) > alike, between.argmax(1), -1)
+    i, j = match.aligned["topic_a"].to_numpy(), a.num_topics + match.aligned["topic_b"].to_numpy()
+    to_pair = np.maximum(*(np.abs(cosine(topics[side], topics)) for side in (i, j)))
+    alive = ~np.concatenate([a._dead(), b._dead()])
+    # An unmatched topic that resembles the pair is a part of it; another pair must be a near copy.
+    distinct = to_pair <= np.where(np.isin(np.arange(len(topics)), [i, j]), DUPLICATE_ABOVE, alike)
+    fused = ((home == home[i, None]) & distinct & alive).any(1)
+    return np.where((home[i] == home[j]) & ~fused, home[i], -1)
 
 
 def _refit(pooled: Any, documents: Corpus) -> np.ndarray:
-    """The topics of one side, in the pooled fit's order."""
+    """The topics of one side in the pooled fit's order, which a model need not keep."""
     topic_word = pooled._refit(documents, init=pooled.topic_word).topic_word
-    return topic_word[_follow(pooled.topic_word, topic_word)]
-
-
-def _follow(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The row of ``after`` that each row of ``before`` became; a model may reorder its topics."""
-    between = np.abs(cosine(before, after))
+    between = np.abs(cosine(pooled.topic_word, topic_word))
     became = between.argmax(1)
     rows, columns = assign(between, 0.0)
     became[rows] = columns
-    return became
+    return topic_word[became]
 
 
-def _warn_if_unmixed(
-    match: Alignment, shares: np.ndarray, strata: np.ndarray, in_b: np.ndarray
+def _warn_if_weak(
+    match: Alignment, tested: np.ndarray, shares: np.ndarray, strata: np.ndarray, in_b: np.ndarray
 ) -> None:
+    numbers = match.aligned["topic_a"]
+    if len(lost := numbers[tested < 0]):
+        warn(
+            f"Topics {some(lost, 10)} of A are not tested, and their drifted is None: a fit of "
+            "both corpora has no single topic for them and their partners. Either they differ "
+            "too much to be one topic, or they are unstable at this number of topics."
+        )
     mixed = np.isin(strata, np.intersect1d(strata[in_b], strata[~in_b]))
     movable = np.minimum((mixed & in_b) @ shares, (mixed & ~in_b) @ shares)
-    if len(weak := match.aligned["topic_a"][movable < _FEW_DOCUMENTS]):
+    if len(weak := numbers[(tested >= 0) & (movable[tested] < _FEW_DOCUMENTS)]):
         warn(
             f"Topics {some(weak, 10)} of A have under {_FEW_DOCUMENTS} documents' worth of text "
             "that can be swapped between the corpora, so the test can hardly detect their drift."
