@@ -18,8 +18,10 @@ _EXPORTS = {
     "topica.fitted.model": ["Model"],
     "topica.fitted.fit": ["Fit"],
     "topica.fitted.topics": ["Topics"],
-    "topica.models": ["CTM", "LDA", "LSA", "NMF", "PF", "ProdLDA", "load"],
+    "topica.models": ["CTM", "LDA", "LSA", "NMF", "PF", "ProdLDA"],
+    "topica.models.loading": ["load"],
     "topica.analysis": [
+        "Manifest",
         "align_topics",
         "coherence",
         "compare",

@@ -33,12 +33,15 @@ class Corpus:
         Indexed by document id; row i describes row i of `counts`.
     dropped : pandas.DataFrame
         Indexed by id: each document left out, with its ``reason``.
+    truth : dict or None
+        For a simulated corpus, the value of each site that made it.
     """
 
     counts: sparse.csr_array
     vocabulary: list[str]
     metadata: pd.DataFrame
     dropped: pd.DataFrame
+    truth: dict[str, np.ndarray] | None = None
     _recipe: Recipe | None
     _order: TokenOrder | None
     _texts: list[str | None] | None

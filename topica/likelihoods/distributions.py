@@ -54,7 +54,9 @@ class TopicLikelihood(dist.Distribution):
         zero = jnp.zeros(jnp.broadcast_shapes((*shares.shape[:-1], 1), self.shape()))
         member = self.group == jnp.arange(len(self.topics))[:, None]
         return jax.lax.scan(
-            lambda out, x: (out + x[0][:, None] * (shares @ x[1]), None), zero, (member, self.topics)
+            lambda out, x: (out + x[0][:, None] * (shares @ x[1]), None),
+            zero,
+            (member, self.topics),
         )[0]
 
     def _for_each_document(self, by_group: Array) -> Array:

@@ -72,7 +72,7 @@ def round_up(size: int, steps: int = 8) -> int:
 
 
 def choose_layout(
-    blocks: Sequence[sparse.csr_matrix],
+    blocks: Sequence[sparse.csr_array],
     num_topics: int,
     *,
     head: bool = True,
@@ -112,7 +112,7 @@ def choose_layout(
     return Layout(head_words, math.ceil(num_rows / head_tiles), lanes, tiles, runs, run_length)
 
 
-def pack(counts: sparse.csr_matrix, layout: Layout, dtype: Any) -> SparseCounts:
+def pack(counts: sparse.csr_array, layout: Layout, dtype: Any) -> SparseCounts:
     """Lay one block out, in host memory."""
     num_rows, num_words = counts.shape
     head_tiles = math.ceil(num_rows / layout.head_rows)
@@ -126,14 +126,16 @@ def pack(counts: sparse.csr_matrix, layout: Layout, dtype: Any) -> SparseCounts:
     shape = (layout.lanes, layout.tiles, layout.runs)
     rows = np.full(math.prod(shape), num_rows - 1, np.int32)
     rows[: num_runs.sum()] = np.repeat(np.arange(num_rows), num_runs)
-    slots = np.repeat((np.cumsum(num_runs) - num_runs) * layout.run_length - tail.indptr[:-1], sizes)
+    slots = np.repeat(
+        (np.cumsum(num_runs) - num_runs) * layout.run_length - tail.indptr[:-1], sizes
+    )
     slots += np.arange(tail.nnz)
     words = np.zeros(rows.size * layout.run_length, np.int32)
     values = np.zeros(words.size, dtype)
     words[slots], values[slots] = tail.indices, tail.data
 
     def row_sums(data: np.ndarray) -> np.ndarray:
-        matrix = sparse.csr_matrix((data, counts.indices, counts.indptr), counts.shape)
+        matrix = sparse.csr_array((data, counts.indices, counts.indptr), counts.shape)
         return (matrix @ np.ones(num_words)).astype(dtype)
 
     data = counts.data.astype(float)
@@ -150,7 +152,7 @@ def pack(counts: sparse.csr_matrix, layout: Layout, dtype: Any) -> SparseCounts:
     )
 
 
-def _tail(counts: sparse.csr_matrix, head_words: np.ndarray) -> sparse.csr_matrix:
+def _tail(counts: sparse.csr_array, head_words: np.ndarray) -> sparse.csr_array:
     if not len(head_words):
         return counts
     in_tail = np.ones(counts.shape[1], bool)

@@ -1,0 +1,113 @@
+"""Optax steps for params and for other global sites, against the expected counts."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from topica.inference.factors import Factors, Laplace, Normal
+from topica.inference.plan import Route
+from topica.inference.program import Values
+from topica.inference.surrogate import Expected, Surrogate, around
+from topica.inference.survey import float_type
+
+SHIFTS = 4093
+
+
+def make_noise(factors: Factors, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Standard normal draws for the Gaussian factors, made once: cheaper than any generator.
+
+    A global site reads its table at a new shift each step. A local one has enough fixed draws
+    for each document that a sum over documents is nearly exact.
+    """
+    noise = {}
+    for name, factor in factors.items():
+        if isinstance(factor, Normal):
+            noise[name] = rng.standard_normal(factor.loc.size + SHIFTS, np.float32)
+        elif isinstance(factor, Laplace):
+            size, width = factor.root.shape[:2]
+            draws = rng.standard_normal((min(32, math.ceil(2000 / size)) * size, width))
+            if len(draws) > 2 * width:
+                draws = draws @ np.linalg.inv(np.linalg.cholesky(draws.T @ draws / len(draws))).T
+            noise[name] = draws.reshape(-1, size, width)
+    return {name: x.astype(float_type()) for name, x in noise.items()}
+
+
+def global_offsets(factors: Factors, noise: Values, shift: Any = 0) -> dict[str, Array]:
+    """A draw of each global Gaussian site, less its mean."""
+    return {
+        name: jnp.exp(f.log_scale)
+        * lax.dynamic_slice(noise[name], (shift % SHIFTS,), (f.loc.size,)).reshape(f.loc.shape)
+        for name, f in factors.items()
+        if isinstance(f, Normal)
+    }
+
+
+def entropy(factors: Factors) -> Any:
+    constant = 0.5 * math.log(2 * math.pi * math.e)
+    return sum((f.log_scale + constant).sum() for f in factors.values() if isinstance(f, Normal))
+
+
+def step(optimizer: Any, loss: Any, params: Factors, state: Any, pace: Values) -> tuple[Any, Any]:
+    return apply(optimizer, loss, params, *jax.value_and_grad(loss)(params), state, pace)
+
+
+def apply(
+    optimizer: Any,
+    loss: Any,
+    params: Factors,
+    value: Array,
+    gradient: Any,
+    state: Any,
+    pace: Values,
+) -> tuple[Factors, Any]:
+    """One optax update, with each site's change multiplied by its `pace`."""
+    updates, state = optax.with_extra_args_support(optimizer).update(
+        gradient, state, params, value=value, grad=gradient, value_fn=loss
+    )
+    updates = {name: optax.tree.scale(pace[name], change) for name, change in updates.items()}
+    return optax.apply_updates(params, updates), state
+
+
+def update(
+    surrogate: Surrogate,
+    expected: Expected,
+    optimizer: Any,
+    state: Any,
+    noise: Values,
+    steps: tuple[Array, Array],
+    pace: Values,
+) -> tuple[Factors, Any]:
+    """Take the steps numbered from `steps[0]` up to `steps[1]`."""
+    plan = surrogate.plan
+    names = plan.on(Route.OPTAX)
+    spreads = {
+        name: (f.root * noise[name][:, :, None]).sum(-1).reshape(-1, *f.loc.shape)
+        for name, f in surrogate.factors.items()
+        if isinstance(f, Laplace)
+    }
+    # Draws of different local sites are paired, so they need equal numbers.
+    fewest = min(map(len, spreads.values()), default=0)
+    spreads = {name: x[:fewest] for name, x in spreads.items()}
+
+    def body(number: Array, carry: tuple[Factors, Any]) -> tuple[Factors, Any]:
+        def loss(params: Factors) -> Array:
+            raw = {**surrogate.raw, **{name: f.loc for name, f in params.items()}}
+            offsets = global_offsets(params, noise, number * 1597)
+
+            def bound(spread: Values) -> Array:
+                return around(
+                    lambda at: surrogate.total(surrogate.bound(expected, at, names)),
+                    raw,
+                    {**offsets, **spread},
+                )
+
+            return -(jax.vmap(bound)(spreads).mean() if spreads else bound({})) - entropy(params)
+
+        return step(optimizer, loss, *carry, pace)
+
+    return lax.fori_loop(*steps, body, ({name: surrogate.factors[name] for name in names}, state))

@@ -1,0 +1,195 @@
+"""The general engine: NumPyro's ELBO and optax on minibatches, for any program and guide.
+
+Sites that the guide does not draw get independent Gaussians in unconstrained space. Each block
+keeps its documents' parameters and their optimizer state, so a step costs one block, and Adam's
+momentum never moves a document that is not in it.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import optax
+from jax import Array, lax
+from numpyro import handlers
+from numpyro.distributions import biject_to, constraints
+from numpyro.infer import Trace_ELBO
+
+from topica.inference import ascent, compiled
+from topica.inference.docs import Block
+from topica.inference.factors import Factors, Normal, Point, centres
+from topica.inference.initial import initial
+from topica.inference.loop import Engine, State, checked, finite
+from topica.inference.plan import Plan
+from topica.inference.program import Supply, unchecked
+from topica.inference.survey import float_type
+
+BATCH_SIZE = 256
+STEPS_A_PASS = 20  # at least: a small corpus is visited several times
+SLOWDOWN, SLOWDOWNS = 0.3, 3
+
+
+class General(Engine):
+    window = 10
+
+    def prepare(self) -> None:
+        plan, blocks = self.plan, self.batches.blocks
+        shared, first = self.split(initial(plan, blocks[0], {}, self.seed))
+        self.state = State(shared, (first, *(initial(plan, b, shared) for b in blocks[1:])))
+        rate = self.options.learning_rate or (0.01 if plan.guide else 0.05)
+        optimizer = self.options.optimizer or optax.adam(rate, b2=0.99)
+        key = plan.identity, self.options.optimizer or rate
+        states = [
+            compiled.call(("optax", key), optimizer.init, x, once=True) for x in (shared, first)
+        ]
+        self.optimizer_state, self.local_states = states[0], [states[1]] * len(blocks)
+        self.rng = np.random.default_rng(self.seed)
+        self.pace, self.slowed, self.since = 1.0, 0, 0
+        arguments = shared, first, *states, blocks[0], *self._controls()
+        self.step = compiled.executable(("svi", key), partial(step, plan, optimizer), *arguments)
+
+    def begin(self, start: np.ndarray) -> None:
+        """Give the start to a site that holds the topics, and jitter the other global ones."""
+        shared = dict(self.state.shared)
+        for name, factor in shared.items():
+            site = self.plan.all_sites[name]
+            if name == "topic_word" and site.shape == start.shape and site.positive:
+                loc = _unconstrained(start, simplex=site.support is type(constraints.simplex))
+            elif site.kind == "latent":
+                loc = np.asarray(factor.loc) + 0.1 * self.rng.standard_normal(factor.loc.shape)
+            else:
+                continue
+            shared[name] = factor._replace(loc=loc.astype(float_type()))
+        self.state = self.state._replace(shared=shared)
+
+    def advance(self) -> float:
+        shared, local, reports = self.state.shared, list(self.state.local), []
+        for _ in range(math.ceil(STEPS_A_PASS / len(local))):
+            for i in self.rng.permutation(len(local)):
+                states = self.optimizer_state, self.local_states[i]
+                shared, local[i], self.optimizer_state, self.local_states[i], report = self.step(
+                    shared, local[i], *states, self.batches.blocks[i], *self._controls()
+                )
+                reports.append(report)
+        objective = checked(self.plan, reports)
+        self.state = State(shared, tuple(local))
+        return objective
+
+    def settled(self, objectives: Sequence[float]) -> bool:
+        """Slow down at each plateau, where noise is all that is left; stop at the last."""
+        recent = objectives[self.since :]
+        tolerance = self.options.tol * abs(objectives[-1])
+        if tolerance and len(recent) >= 2 * self.window and self.gain(recent) < tolerance:
+            self.pace, self.slowed = self.pace * SLOWDOWN, self.slowed + 1
+            self.since = len(objectives) - self.window // 2
+        return self.slowed > SLOWDOWNS
+
+    def _controls(self) -> tuple[Any, Any]:
+        return self.rng.integers(2**31, dtype=np.int32), float_type().type(self.pace)
+
+
+def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
+    """Minus the ELBO. A site with a Point factor is held at it."""
+    program, sites = plan.survey.program, plan.all_sites
+    values, raw = centres(factors)
+    key, *keys = jax.random.split(key, len(raw) + 1)
+    entropy: Any = 0.0
+    for name, own in zip(list(raw), keys, strict=True):
+        if isinstance(factor := factors[name], Normal):
+            # In a fold-in, equal noise keeps a document's result apart from its place in the block.
+            alike = sites[name].local and any(isinstance(f, Point) for f in factors.values())
+            noise = jax.random.normal(own, factor.loc.shape[1:] if alike else factor.loc.shape)
+            raw[name] = factor.loc + jnp.exp(factor.log_scale) * noise
+            terms = factor.log_scale + 0.5 * math.log(2 * math.pi * math.e)
+            entropy += _total(block, terms, sites[name].local)
+
+    def given(function: Any, hidden: frozenset[str]) -> Any:
+        with (
+            handlers.block(hide_fn=lambda msg: msg.get("name") in hidden),
+            handlers.trace() as trace,
+            _Observed(sites, values, raw),
+        ):
+            function(program.docs(block, weighted=True))
+        return trace
+
+    def model() -> None:
+        for name, msg in given(program.function, plan.masked).items():
+            if "log_det" in msg and not plan.point:
+                numpyro.factor(f"{name}/log_det", _total(block, msg["log_det"], sites[name].local))
+
+    def guide() -> None:
+        if plan.guide is not None:
+            given(plan.guide.program.function, frozenset(values))
+
+    with unchecked():
+        return Trace_ELBO().loss(key, {}, model, guide) - entropy
+
+
+class _Observed(Supply):
+    """To NumPyro's ELBO, a site whose value the driver supplies is data."""
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        super().process_message(msg)
+        if msg["type"] == "sample" and msg.get("supplied"):
+            msg["is_observed"] = True
+
+
+def step(
+    plan: Plan,
+    optimizer: Any,
+    shared: Factors,
+    local: Factors,
+    shared_state: Any,
+    local_state: Any,
+    block: Block,
+    seed: Array,
+    pace: Array,
+) -> tuple[Any, ...]:
+    def objective(shared: Factors, local: Factors) -> Array:
+        return loss(plan, {**shared, **local}, block, jax.random.key(seed))
+
+    def moved(params: Factors, gradient: Factors, state: Any, value_fn: Any) -> tuple[Any, Any]:
+        if not params:
+            return params, state
+        paces = dict.fromkeys(params, pace)
+        return ascent.apply(optimizer, value_fn, params, value, gradient, state, paces)
+
+    value, gradients = jax.value_and_grad(objective, (0, 1))(shared, local)
+    new, shared_state = moved(shared, gradients[0], shared_state, lambda x: objective(x, local))
+    own, local_state = moved(local, gradients[1], local_state, lambda x: objective(shared, x))
+    return new, own, shared_state, local_state, (-value, finite({**new, **own}))
+
+
+def fold_in(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:
+    """Fit the documents' parameters with the global sites held at Points."""
+    if not local:
+        return local
+    steps = 600
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.15, steps), b2=0.99)
+
+    def run(block: Block, shared: Factors, local: Factors) -> Factors:
+        def body(i: Array, carry: tuple[Factors, Any]) -> tuple[Factors, Any]:
+            def objective(local: Factors) -> Array:
+                return loss(plan, {**shared, **local}, block, jax.random.key(i))
+
+            return ascent.step(optimizer, objective, *carry, dict.fromkeys(local, 1.0))
+
+        return lax.fori_loop(0, steps, body, (local, optimizer.init(local)))[0]
+
+    return compiled.call(("fold", plan.identity), run, block, shared, local)
+
+
+def _total(block: Block, terms: Array, local: bool) -> Array:
+    return (block.weight * terms.reshape(len(terms), -1).sum(1)).sum() if local else terms.sum()
+
+
+def _unconstrained(counts: np.ndarray, simplex: bool) -> np.ndarray:
+    smooth = counts + 0.05 * counts.mean()
+    if not simplex:
+        return np.log(smooth / np.sqrt(smooth.sum(1, keepdims=True)))
+    return np.asarray(biject_to(constraints.simplex).inv(smooth / smooth.sum(1, keepdims=True)))

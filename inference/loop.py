@@ -1,0 +1,135 @@
+"""The one training loop: passes, the stopping rule, progress, Ctrl-C and divergence."""
+
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm.auto import tqdm
+
+from topica.inference.blocks import Batches
+from topica.inference.factors import Factors
+from topica.inference.options import Options
+from topica.inference.plan import Plan
+
+
+class Diverged(ArithmeticError):
+    """A pass produced NaN or infinity. Its argument is the site."""
+
+
+class State(NamedTuple):
+    """An engine's factors: the global ones, and those of each block."""
+
+    shared: Factors
+    local: tuple[Factors, ...]
+
+
+class Engine(ABC):
+    """One way to make a pass. `state` is replaced whole, so it is valid at every moment."""
+
+    state: State
+    window = 5  # passes over which the objective's change is averaged
+
+    def __init__(self, plan: Plan, batches: Batches, options: Options, seed: int) -> None:
+        self.plan, self.batches, self.options, self.seed = plan, batches, options, seed
+
+    def prepare(self) -> None:  # noqa: B027
+        """Compile what can be compiled while the start is still being computed."""
+
+    @abstractmethod
+    def begin(self, start: np.ndarray) -> None:
+        """Set `state` from topic counts, (K, V)."""
+
+    @abstractmethod
+    def advance(self) -> float:
+        """Make a pass and return the objective, or raise Diverged."""
+
+    def settled(self, objectives: Sequence[float]) -> bool:
+        """Whether the objective's relative change a pass has fallen under `tol`."""
+        if len(objectives) < 2 * self.window:
+            return False
+        return abs(self.gain(objectives)) < self.options.tol * abs(objectives[-1])
+
+    def gain(self, objectives: Sequence[float]) -> float:
+        size = self.window
+        return float(np.mean(objectives[-size:]) - np.mean(objectives[-2 * size : -size])) / size
+
+    def finish(self) -> None:  # noqa: B027
+        """Bring the documents' factors up to date with the final global ones."""
+
+    def split(self, factors: Factors) -> tuple[Factors, Factors]:
+        """(global, local)."""
+        sites = self.plan.all_sites
+        local = {name: f for name, f in factors.items() if sites[name].local}
+        return {name: f for name, f in factors.items() if name not in local}, local
+
+
+class Outcome(NamedTuple):
+    objectives: list[float]
+    converged: bool
+    reason: str
+    aborted: bool  # by Ctrl-C or divergence
+
+
+def run(engine: Engine, start: np.ndarray) -> Outcome:
+    options, objectives, aborted = engine.options, list[float](), True
+    converged, reason = False, f"reached max_passes={options.max_passes}"
+    try:
+        engine.begin(start)
+    except Diverged as error:
+        raise ValueError(f"the program is not finite at the start, in site {error}") from None
+    good = engine.state
+    bar = progress_bar(options.progress, "fit", "pass", None)
+    try:
+        while len(objectives) < options.max_passes and not converged:
+            before = engine.state
+            objective = engine.advance()
+            good = before  # its objective has just been found finite
+            objectives.append(objective)
+            bar.set_postfix_str(f"objective {objective:.6g}", refresh=False)
+            bar.update()
+            converged = engine.settled(objectives)
+        if converged:
+            reason = f"converged: the objective changed by less than tol={options.tol:g} a pass"
+        engine.finish()
+        aborted = False
+    except KeyboardInterrupt:
+        converged, reason = False, f"interrupted after {len(objectives)} passes"
+    except Diverged as error:
+        engine.state = good
+        reason = (
+            f"diverged at pass {len(objectives) + 1}, in site {error}; this is the last good "
+            "state. Try a lower learning_rate, or tighter priors"
+        )
+    finally:
+        bar.close()
+    return Outcome(objectives, converged, reason, aborted)
+
+
+def progress_bar(show: bool | None, label: str, unit: str, total: int | None) -> Any:
+    """By default the bar shows in terminals and notebooks, and stays out of logs."""
+    if show is None:
+        show = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm(desc=label, unit=unit, total=total, disable=not show)
+
+
+def finite(factors: Factors) -> dict[str, Any]:
+    """For each site, whether its factor is finite. A sum is NaN or infinite if any term is."""
+    return {
+        name: jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(factor)))
+        for name, factor in factors.items()
+    }
+
+
+def checked(plan: Plan, reports: Sequence[tuple[Any, Mapping[str, Any]]]) -> float:
+    """The mean of steps' objectives, given each with its `finite` flags; or Diverged."""
+    reports = jax.device_get(reports)
+    for objective, flags in reports:
+        bad = [name for name in plan.all_sites if not flags.get(name, True)]
+        if bad or not math.isfinite(objective):
+            raise Diverged(repr((bad or plan.words)[0]))
+    return float(np.mean([float(objective) for objective, _ in reports]))

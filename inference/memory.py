@@ -1,0 +1,44 @@
+"""Refusing a job that cannot fit, before it starts."""
+
+import math
+
+import jax
+
+from topica.inference.plan import Plan, Route
+
+
+def available() -> int:
+    """Bytes free on the device."""
+    if stats := jax.local_devices()[0].memory_stats():
+        return int(stats["bytes_limit"] - stats["bytes_in_use"])
+    return host_available()
+
+
+def host_available() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().available)
+
+
+def require(size: float, what: str, advice: str, free: int | None = None) -> None:
+    free = available() if free is None else free
+    if size > free:
+        raise ValueError(
+            f"{what} needs about {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free; {advice}"
+        )
+
+
+def fit_bytes(plan: Plan, shape: tuple[int, int], nonzeros: int, block: int, itemsize: int) -> int:
+    """An estimate of a fit's peak: copies of the state, the counts, and one block's work."""
+    num_docs, num_words = shape
+    floats = 8 * nonzeros + 8 * math.prod(plan.survey.topics_shape)
+    floats += 8 * block * num_words * plan.survey.dense
+    for name, site in plan.all_sites.items():
+        size = math.prod(site.shape)
+        if site.free:
+            floats += size * (8 * num_docs + 8 * block if site.local else 12)
+        if plan.routes.get(name) is Route.NEWTON:
+            floats += size**2 * (4 * num_docs + 10 * block)
+        elif plan.routes.get(name) is Route.DAMPED:
+            floats += 4 * size**2 * block
+    return floats * itemsize

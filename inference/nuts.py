@@ -1,0 +1,165 @@
+"""NumPyro's NUTS on the whole corpus, started from an SVI fit."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array, lax
+from jax.scipy.special import gammaln
+from numpyro.distributions import biject_to, constraints
+from numpyro.infer import NUTS
+
+from topica.inference import blocks, compiled, memory
+from topica.inference.docs import Block
+from topica.inference.factors import Dirichlet, Factors, conjugate_prior
+from topica.inference.loop import progress_bar
+from topica.inference.options import Options
+from topica.inference.plan import Plan
+from topica.inference.program import Trace, Values, log_prob, support_of
+from topica.inference.survey import float_type
+
+CHUNK = 10  # iterations between chances to report progress or to stop
+TARGET_ACCEPTANCE = 0.85
+
+
+class Chains(NamedTuple):
+    draws: dict[str, np.ndarray]  # (chains, draws, ...) for latent and deterministic sites
+    diverging: np.ndarray  # (chains, draws)
+
+
+def require_memory(plan: Plan, data: blocks.Data, options: Options) -> None:
+    kept = [site for site in plan.sites.values() if site.kind in ("latent", "deterministic")]
+    if not any(site.kind == "latent" for site in kept):
+        raise ValueError("method='nuts' needs a latent site, and this program has only params")
+    size = sum(math.prod(site.shape) * (data.num_docs if site.local else 1) for site in kept)
+    count = options.num_chains * options.num_samples
+    dense = 8 * math.prod(data.counts.shape) * plan.survey.dense
+    memory.require(
+        (3 * count * size + 60 * size + dense) * float_type().itemsize,
+        f"keeping {count:,} NUTS draws of {size:,} numbers",
+        "lower num_samples= or num_chains=, or use method='svi'",
+        memory.host_available(),
+    )
+
+
+def sample(
+    plan: Plan,
+    block: Block,
+    factors: Factors,
+    estimates: dict[str, np.ndarray],
+    options: Options,
+    seed: int,
+) -> Chains | None:
+    """Run the chains in turn, a chunk at a time. Ctrl-C keeps the draws so far, if any."""
+    latent = [name for name, site in plan.sites.items() if site.kind == "latent"]
+    params = {name: estimates[name] for name, site in plan.sites.items() if site.kind == "param"}
+    widths = {
+        n: _width(factors[n]) for n in latent if plan.sites[n].support is type(constraints.simplex)
+    }
+    fixed = jax.device_put((block, params, widths))
+
+    def begin(fixed: Any, values: Values, seed: Array) -> Any:
+        jitter, key = jax.random.split(jax.random.key(seed))
+        position = _position(plan, fixed, values, jitter)
+        return _kernel(plan, fixed).init(key, options.num_warmup, position)
+
+    def advance(fixed: Any, state: Any) -> tuple[Any, Any]:
+        kernel = _kernel(plan, fixed)
+        kernel.init(state.rng_key, options.num_warmup, state.z)  # builds the sampler; unused
+
+        def one(state: Any, _: None) -> tuple[Any, Any]:
+            state = kernel.sample(state, (), {})
+            trace = _trace(plan, fixed, state.z)
+            kept = [n for n, site in plan.sites.items() if site.kind in ("latent", "deterministic")]
+            return state, (
+                {n: plan.sites[n].held(trace[n]["value"]) for n in kept},
+                state.diverging,
+            )
+
+        return lax.scan(one, state, length=CHUNK)
+
+    key = plan.identity, options.num_warmup
+    start = {name: estimates[name] for name in latent}
+    seeds = np.random.default_rng([seed, 3]).integers(
+        2**31, size=options.num_chains, dtype=np.int32
+    )
+    total = options.num_warmup + options.num_samples
+    rounds = []
+    with progress_bar(options.progress, "nuts", "draw", total) as bar:
+        try:
+            states = [compiled.call(("nuts begin", key), begin, fixed, start, s) for s in seeds]
+            for done in range(0, total, CHUNK):
+                results = [compiled.call(("nuts", key), advance, fixed, state) for state in states]
+                states = [state for state, _ in results]
+                span = slice(max(options.num_warmup - done, 0), total - done)
+                outputs = jax.device_get([output for _, output in results])
+                if done + CHUNK > options.num_warmup:
+                    rounds.append(jax.tree.map(lambda *x, s=span: np.stack(x)[:, s], *outputs))
+                bar.update(min(CHUNK, total - done))
+        except KeyboardInterrupt:
+            pass
+    return Chains(*jax.tree.map(lambda *x: np.concatenate(x, 1), *rounds)) if rounds else None
+
+
+def _width(factor: Any) -> np.ndarray:
+    """The spread of a simplex's free scale at which its logs are nearly independent."""
+    total = factor.concentration.sum(-1) if isinstance(factor, Dirichlet) else 100.0
+    return np.asarray(total**-0.5, float_type())
+
+
+def _trace(plan: Plan, fixed: Any, position: Values) -> Trace:
+    block, params, widths = fixed
+    tiny = jnp.finfo(float_type()).tiny ** 0.5
+    shares = {name: jnp.maximum(jax.nn.softmax(position[name]), tiny) for name in widths}
+    raw = {name: x for name, x in position.items() if name not in widths}
+    return plan.survey.program.trace(block, {**params, **shares}, raw)
+
+
+def _kernel(plan: Plan, fixed: Any) -> NUTS:
+    """NUTS on the program's log joint.
+
+    A simplex is the softmax of a vector whose log-sum-exp has a Gaussian prior of its own. That
+    is exact, and unlike stick-breaking it keeps tiny shares distinct in float32.
+    """
+
+    def potential(position: Values) -> Array:
+        trace, widths, total = _trace(plan, fixed, position), fixed[2], jnp.zeros(())
+        for name, site in plan.sites.items():
+            if site.family is None:
+                continue
+            msg = trace[name]
+            if name not in widths:
+                total += (log_prob(site, msg) + msg.get("log_det", 0.0)).sum()
+                continue
+            logs = jax.nn.log_softmax(position[name])
+            total -= 0.5 * jnp.square(jax.nn.logsumexp(position[name], -1) / widths[name]).sum()
+            if site.family is dist.Dirichlet and not site.scaled:
+                prior = conjugate_prior(site, msg).concentration
+                total += ((prior * logs - gammaln(prior)).sum(-1) + gammaln(prior.sum(-1))).sum()
+            else:
+                total += log_prob(site, msg).sum() + logs.sum()
+        return -total
+
+    return NUTS(potential_fn=potential, target_accept_prob=TARGET_ACCEPTANCE, step_size=0.05)
+
+
+def _position(plan: Plan, fixed: Any, values: Values, key: Array) -> dict[str, Array]:
+    """The SVI estimate in the sampler's space, off any boundary, and jittered."""
+    block, params, widths = fixed
+    inside = {
+        name: jnp.maximum(x, 1e-3 * x.mean() + 1e-12) if plan.sites[name].positive else x
+        for name, x in values.items()
+    }
+    trace, position = plan.survey.program.trace(block, {**params, **inside}), {}
+    for (name, value), own in zip(inside.items(), jax.random.split(key, len(inside)), strict=True):
+        if name in widths:
+            raw = jnp.log(value)
+        else:
+            raw = plan.sites[name].held(
+                biject_to(support_of(trace[name])).inv(trace[name]["value"])
+            )
+        position[name] = raw + 0.1 * jax.random.normal(own, raw.shape)
+    return position

@@ -1,0 +1,58 @@
+"""The options of a fit, checked."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `topica.Model.fit`."""
+
+    method: str = "svi"
+    max_passes: int = 500
+    tol: float = 1e-5
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    optimizer: Any = None
+    progress: bool | None = None
+    num_warmup: int = 500
+    num_samples: int = 500
+    num_chains: int = 4
+
+    def __post_init__(self) -> None:
+        if self.method not in ("svi", "nuts"):
+            raise ValueError(f"method must be 'svi' or 'nuts', not {self.method!r}")
+        for name in ("max_passes", "num_warmup", "num_samples", "num_chains", "batch_size"):
+            if name != "batch_size" or self.batch_size is not None:
+                object.__setattr__(self, name, whole(name, getattr(self, name)))
+        object.__setattr__(self, "tol", positive("tol", self.tol, or_zero=True))
+        if self.learning_rate is not None:
+            object.__setattr__(self, "learning_rate", positive("learning_rate", self.learning_rate))
+        if self.optimizer is None:
+            return
+        if self.learning_rate is not None:
+            raise ValueError("give learning_rate= or optimizer=, which has its own, but not both")
+        if not isinstance(self.optimizer, tuple) or not hasattr(self.optimizer, "update"):
+            raise TypeError(
+                f"optimizer must come from optax, as optax.adam(0.01) does; got {self.optimizer!r}"
+            )
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def positive(name: str, value: Any, or_zero: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not math.isfinite(value) or float(value) < 0 or (value == 0 and not or_zero):
+        raise ValueError(
+            f"{name} must be finite and {'not negative' if or_zero else 'positive'}, not {value}"
+        )
+    return float(value)

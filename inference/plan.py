@@ -1,0 +1,231 @@
+"""Choosing a route for each site, from the trace alone."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpyro.distributions as dist
+
+from topica.inference.dependence import OTHER_DOCUMENTS
+from topica.inference.program import Site
+from topica.inference.survey import COUNTS, POSITION, Survey
+from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
+
+GAMMAS = (dist.Gamma, dist.Exponential)
+QUADRATIC = (dist.Normal, dist.HalfNormal, dist.Exponential)
+
+
+class Route(StrEnum):
+    NATURAL = "natural gradient"
+    DAMPED = "damped natural gradient"
+    NEWTON = "newton"
+    OPTAX = "optax"
+    LEAST_SQUARES = "least squares"
+    MULTIPLICATIVE = "multiplicative"
+    SVI = "svi"
+    GUIDE = "guide"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a program will be fitted."""
+
+    survey: Survey
+    guide: Survey | None
+    point: bool  # the posterior mode, rather than a distribution
+    words: tuple[str, ...]  # the sites that observe the counts
+    masked: frozenset[str]  # observed sites that are left out
+    routes: Mapping[str, Route]
+    reasons: Mapping[str, str]
+
+    @property
+    def sites(self) -> Mapping[str, Site]:
+        return self.survey.program.sites
+
+    @property
+    def all_sites(self) -> Mapping[str, Site]:
+        """The program's sites and the guide's params."""
+        own = self.guide.program.sites if self.guide else {}
+        return {**self.sites, **{n: site for n, site in own.items() if site.kind == "param"}}
+
+    @property
+    def general(self) -> bool:
+        return not {Route.SVI, Route.GUIDE}.isdisjoint(self.routes.values())
+
+    @property
+    def likelihood(self) -> type | None:
+        return self.sites[self.words[0]].family
+
+    def feeding(self, part: str) -> frozenset[str]:
+        """The inputs of the likelihood's "shares" or "topics"."""
+        return self.survey.flows[self.words[0]][part].inputs
+
+    @property
+    def identity(self) -> Hashable:
+        guide = self.guide and self.guide.identity
+        return self.survey.identity, guide, self.point, self.masked, tuple(self.routes.items())
+
+    def on(self, *routes: Route, local: bool | None = None) -> list[str]:
+        """The sites on these routes, in the program's order."""
+        return [
+            name
+            for name, route in self.routes.items()
+            if route in routes and local in (None, self.sites[name].local)
+        ]
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """Everything that the unmasked densities, and the guide, read."""
+        return self.inputs_of([name for name, site in self.sites.items() if site.family])
+
+    def inputs_of(self, names: list[str]) -> frozenset[str]:
+        found = [self.survey.inputs(name) for name in names if name not in self.masked]
+        if self.guide is not None:
+            found += map(self.guide.inputs, self.guide.program.sites)
+        return frozenset[str]().union(*found)
+
+    @property
+    def coupled(self) -> bool:
+        """Whether a document's terms read other documents, so that it needs them all at once."""
+        return OTHER_DOCUMENTS in self.inputs
+
+
+def make_plan(
+    survey: Survey,
+    guide: Survey | None = None,
+    *,
+    point: bool = False,
+    general: bool = False,
+    words_only: bool = False,
+) -> Plan:
+    """Route each site. `words_only` masks every observed outcome, as `transform` does."""
+    sites = survey.program.sites
+    observed = [name for name, site in sites.items() if site.kind == "observed"]
+    words = tuple(
+        name
+        for name in observed
+        if COUNTS in survey.flows[name]["value"].inputs
+        or (sites[name].family is dist.Unit and COUNTS in survey.inputs(name))
+    )
+    if not words:
+        raise ValueError(
+            "the program never observes the words; add, under `with docs.plate():`, a site such "
+            'as numpyro.sample("words", topica.Admixture(shares, topics), obs=docs.counts)'
+        )
+    free = [name for name, site in sites.items() if site.free]
+    if not free:
+        raise ValueError("the program has nothing to fit: it has no latent site and no param")
+    data = {*survey.program.covariates, POSITION}
+    masked = frozenset(
+        name
+        for name in observed
+        if words_only
+        and name not in words
+        # A factor that reads no data is part of the prior.
+        and (sites[name].family is not dist.Unit or survey.inputs(name) & data)
+    )
+
+    guided = _guided(survey, guide)
+    why = "the guide asks for it" if general or guide else _why_general(survey, words, point)
+    if why:
+        chosen = {n: (Route.GUIDE, "") if n in guided else (Route.SVI, why) for n in free}
+    elif point:
+        gaussian = sites[words[0]].family is GaussianFactors
+        chosen = dict.fromkeys(
+            free, (Route.LEAST_SQUARES if gaussian else Route.MULTIPLICATIVE, "")
+        )
+    else:
+        chosen = {}
+        for name in free:
+            damped = any(route is Route.DAMPED for route, _ in chosen.values())
+            chosen[name] = _route(survey, words[0], name, masked, damped)
+    routes = {name: route for name, (route, _) in chosen.items()}
+    reasons = {name: reason for name, (_, reason) in chosen.items()}
+    return Plan(survey, guide, point, words, masked, routes, reasons)
+
+
+def _guided(survey: Survey, guide: Survey | None) -> set[str]:
+    """The program's sites that the guide draws."""
+    sites = survey.program.sites
+    drawn = [s for s in guide.program.sites.values() if s.kind == "latent"] if guide else []
+    for site in drawn:
+        twin = sites.get(site.name)
+        if twin is None or twin.kind != "latent":
+            latent = [name for name, other in sites.items() if other.kind == "latent"]
+            raise ValueError(
+                f"the guide draws {site.name!r}, which is not one of the program's latent sites "
+                f"{latent}"
+            )
+        if (site.shape, site.axis) != (twin.shape, twin.axis):
+            raise ValueError(
+                f"site {site.name!r} has shape {site.shape} in the guide and {twin.shape} in the "
+                "program (a document's, inside docs.plate()); give it the same plates in both"
+            )
+    return {site.name for site in drawn}
+
+
+def _why_general(survey: Survey, words: tuple[str, ...], point: bool) -> str:
+    """Why the whole program must take the general route, if it must."""
+    sites, flows = survey.program.sites, survey.flows[words[0]]
+    family = sites[words[0]].family
+    if len(words) > 1:
+        return "several sites observe the words"
+    if family not in (Admixture, PoissonFactors, Mixture, GaussianFactors):
+        return "the likelihood is not one of topica's"
+    if not sites[words[0]].sparse:
+        return "the likelihood observes dense counts"
+    if any(site.scaled for site in sites.values()):
+        return "the program scales or subsamples a site"
+    if any(site.kind == "param" and site.local for site in sites.values()):
+        return "the program has a param for each document"
+    local = {name for name, site in sites.items() if site.free and site.local}
+    for name, site in sites.items():
+        if site.family and survey.inputs(name) & local and OTHER_DOCUMENTS in survey.inputs(name):
+            return f"site {name!r} ties documents together"
+    if point or family is GaussianFactors:
+        # Modes have closed-form updates only when the two factors are the program's only sites.
+        factors = {flows["shares"].same, flows["topics"].same}
+        others = {n for n, site in sites.items() if site.kind != "deterministic"} - {*words}
+        families = QUADRATIC if family is GaussianFactors else GAMMAS
+        if not point:
+            return "the posterior of a Gaussian likelihood has no expected counts"
+        if (
+            family not in (GaussianFactors, PoissonFactors)
+            or survey.grouped
+            or factors != others
+            or not sites[flows["shares"].same or ""].local
+            or any(sites[n].family not in families or survey.inputs(n) & others for n in others)
+        ):
+            return "the mode has no closed-form update"
+    return ""
+
+
+def _route(
+    survey: Survey, words: str, name: str, masked: frozenset[str], damped_taken: bool
+) -> tuple[Route, str]:
+    sites, site = survey.program.sites, survey.program.sites[name]
+    shares, topics = survey.flows[words]["shares"], survey.flows[words]["topics"]
+    other = Route.NEWTON if site.local else Route.OPTAX
+    if site.kind == "param":
+        return other, "a param has a point estimate"
+    if site.family not in (dist.Dirichlet, *GAMMAS):
+        return other, "its prior is neither Dirichlet nor Gamma"
+    fed = [flow for flow in (shares, topics) if name in flow.inputs]
+    if not fed:
+        return other, "it does not reach the likelihood's shares or topics"
+    if len(fed) > 1 or name not in fed[0].linear or name in survey.flows[words]["group"].inputs:
+        return other, "it reaches the likelihood through a function that is not linear"
+    poisson = sites[words].family is PoissonFactors
+    if poisson and site.family is dist.Dirichlet and topics.same != name:
+        return other, "a Dirichlet is not conjugate to the Poisson's total rate"
+    readers = [
+        sites[n]
+        for n in sites
+        if n != words and n not in masked and sites[n].family and name in survey.inputs(n)
+    ]
+    if not readers:
+        return Route.NATURAL, ""
+    reason = f"site {readers[0].name!r} also reads it"
+    outcomes = all(reader.kind == "observed" and reader.local for reader in readers)
+    simple = site.family is dist.Dirichlet and site.axis == 0 and len(site.shape) == 1
+    return Route.DAMPED if outcomes and simple and not damped_taken else other, reason

@@ -1,0 +1,134 @@
+"""From an engine's state to a posterior in host memory that needs no counts."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro.distributions import constraints
+
+from topica.inference import compiled
+from topica.inference.blocks import Batches
+from topica.inference.docs import Block
+from topica.inference.factors import (
+    Dirichlet,
+    Factors,
+    Gamma,
+    Normal,
+    Point,
+    Raw,
+    Samples,
+    centres,
+)
+from topica.inference.initial import faults, raise_faults
+from topica.inference.loop import State
+from topica.inference.plan import Plan, Route
+from topica.inference.program import Site, parameter, unwrap
+
+GUIDE_DRAWS = 200
+
+
+def summarise(
+    plan: Plan, batches: Batches, state: State, draws: bool = True
+) -> tuple[Factors, dict[str, np.ndarray]]:
+    """The factors of all documents, and each site's value at their centres.
+
+    Optimised values become Points, and the guide's sites take factors read from the guide.
+    """
+    key = "summary", plan.identity, draws
+    sites, shared, local = plan.all_sites, ({}, {}), []  # type: ignore[var-annotated]
+    for i, block in enumerate(batches.blocks):
+        factors = {**state.shared, **state.local[i]}
+        arguments = block, factors, np.int32(i)
+        *parts, found = jax.device_get(
+            compiled.call(key, lambda *a: _read(plan, draws, *a), *arguments, once=not plan.guide)
+        )
+        raise_faults(found)
+        parts[0] = {**jax.device_get(factors), **parts[0]}
+        local.append([{n: x for n, x in part.items() if sites[n].local} for part in parts])
+        if i == 0:
+            shared = tuple({n: x for n, x in p.items() if not sites[n].local} for p in parts)
+    joined = batches.gather(local)
+    return {**shared[0], **joined[0]}, {**shared[1], **joined[1]}
+
+
+def _read(
+    plan: Plan, draws: bool, block: Block, factors: Factors, number: Array
+) -> tuple[Any, ...]:
+    values, raw = centres(factors)
+    new: Factors = {}
+    if plan.guide is not None:
+        new = _from_guide(plan, block, factors, number, draws)
+        more_values, more_raw = centres(new)
+        values, raw = {**values, **more_values}, {**raw, **more_raw}
+        raw = {name: x for name, x in raw.items() if name not in values}
+    trace = plan.survey.program.trace(block, values, raw)
+    estimates = {
+        name: site.held(trace[name]["value"])
+        for name, site in plan.sites.items()
+        if site.kind != "observed"
+    }
+    new.update({n: Point(x) for n, x in estimates.items() if isinstance(factors.get(n), Raw)})
+    return new, estimates, faults(plan, trace, block)
+
+
+def _from_guide(plan: Plan, block: Block, factors: Factors, number: Array, draws: bool) -> Factors:
+    """The guide's params, and its sites: in closed form where all are independent and standard."""
+    assert plan.guide is not None
+    guide, given = plan.guide.program, centres(factors)
+    names = [name for name in plan.on(Route.GUIDE) if name not in factors]
+    trace = guide.trace(block, *given, fill=_mean)
+    params = {
+        name: Point(site.held(trace[name]["value"]))
+        for name, site in guide.sites.items()
+        if site.kind == "param"
+    }
+    closed = {name: _closed_form(plan.sites[name], trace[name]) for name in names}
+    if all(f is not None and plan.guide.inputs(n).isdisjoint(names) for n, f in closed.items()):
+        return {**params, **closed}
+    centre = {name: guide.sites[name].held(trace[name]["value"]) for name in names}
+    if not draws:
+        return {**params, **{name: Point(value) for name, value in centre.items()}}
+
+    def draw(i: Array) -> dict[str, Array]:
+        # Every block shares the global draws, and has local noise of its own.
+        drawn = guide.trace(block, *given, key=jax.random.key(i))
+        held = {
+            n: guide.sites[n].held(drawn[n]["value"]) for n in names if not guide.sites[n].local
+        }
+        key = jax.random.fold_in(jax.random.key(i), number)
+        drawn = guide.trace(block, {**given[0], **held}, given[1], key=key)
+        return {name: guide.sites[name].held(drawn[name]["value"]) for name in names}
+
+    for name, x in jax.lax.map(draw, jnp.arange(GUIDE_DRAWS)).items():
+        params[name] = Samples(
+            centre[name], jnp.moveaxis(x[None], 2, 0) if guide.sites[name].local else x[None]
+        )
+    return params
+
+
+def _mean(msg: dict[str, Any]) -> Array:
+    try:
+        return jnp.broadcast_to(msg["fn"].mean, msg["fn"].shape())
+    except NotImplementedError:
+        return msg["fn"].sample(jax.random.key(0), (GUIDE_DRAWS,)).mean(0)
+
+
+def _closed_form(site: Site, msg: dict[str, Any]) -> Any:
+    fn, value = unwrap(msg["fn"]), site.held(msg["value"])
+
+    def read(*names: str) -> list[Array]:
+        return [jnp.broadcast_to(parameter(site, msg, getattr(fn, n)), value.shape) for n in names]
+
+    if type(fn) is dist.Delta:
+        return Point(value)
+    if type(fn) is dist.Dirichlet:
+        return Dirichlet(*read("concentration"))
+    if type(fn) is dist.Gamma:
+        return Gamma(*read("concentration", "rate"))
+    if type(fn) is dist.Normal and site.support is type(constraints.real):
+        loc, scale = read("loc", "scale")
+        return Normal(loc, jnp.log(scale))
+    return None

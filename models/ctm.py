@@ -1,0 +1,64 @@
+"""The correlated topic model."""
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+
+from topica.fitted.fit import Fit
+from topica.fitted.model import Model
+from topica.inference.docs import Docs
+from topica.inference.options import positive
+from topica.likelihoods import Admixture
+from topica.models.parts import ETA, dirichlet_topics, logistic_normal_shares
+
+
+def ctm(docs: Docs, num_topics: int, eta: float) -> None:
+    topics = dirichlet_topics(docs, num_topics, eta)
+    shares = logistic_normal_shares(docs, numpyro.param("mean", jnp.zeros(num_topics)))
+    with docs.plate():
+        numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
+
+
+class CTMFit(Fit):
+    @property
+    def topic_correlation(self) -> np.ndarray:
+        """Correlations between topics' logits, (K, K).
+
+        Only differences of logits are identified, so each document's are centred first. Unrelated
+        topics then correlate at -1 / (K - 1), not at zero.
+        """
+        root = self.estimates["scale_tril"].astype(float)
+        if len(root) == 1:
+            return np.ones((1, 1))
+        root -= root.mean(0)
+        root /= np.linalg.norm(root, axis=1, keepdims=True)
+        return root @ root.T
+
+
+class CTM(Model):
+    """The correlated topic model: topics may tend to occur together.
+
+    ::
+
+        topic_word[k] ~ Dirichlet(eta)                     (K, V)
+        logits[d]     ~ Normal(mean, covariance)           (D, K); both are learned
+        counts[d]     ~ Multinomial(softmax(logits[d]) @ topic_word)
+
+    The fit adds `topic_correlation`.
+
+    Parameters
+    ----------
+    num_topics : int
+    eta : float
+        The topics' prior.
+    seed : int
+
+    References
+    ----------
+    Blei and Lafferty (2007). A correlated topic model of Science. Annals of Applied Statistics 1.
+    """
+
+    result_type = CTMFit
+
+    def __init__(self, num_topics: int = 10, *, eta: float = ETA, seed: int = 0) -> None:
+        super().__init__(ctm, num_topics, seed=seed, settings={"eta": positive("eta", eta)})

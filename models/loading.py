@@ -1,0 +1,65 @@
+"""Opening a saved fit, and finding the model that made it."""
+
+import os
+from typing import Any
+
+from topica import models
+from topica.fitted import storage
+from topica.fitted.fit import Fit
+from topica.fitted.model import Model
+from topica.fitted.settings import decode_settings, encode_settings
+from topica.inference.options import Options
+
+
+def load(path: str | os.PathLike[str], program: Any = None) -> Fit:
+    """Open a fit that `Fit.save` wrote. No code is ever read from the file.
+
+    Parameters
+    ----------
+    path
+    program : callable or Model, optional
+        For your own model, which needs it to transform or simulate: the program, or the `Model`
+        if it had a guide, an adapter, or a setting that JSON cannot hold.
+    """
+    record, topic_names = storage.read(path)
+    saved = record.provenance
+    try:
+        model = None
+        if saved["built_in"] and saved["model"] in models.__all__:
+            model = getattr(models, saved["model"])(**decode_settings(saved["settings"]))
+            model = model._replace(seed=saved["seed"])
+        own = {k: v for k, v in saved["options"].items() if k not in ("init", "optimizer")}
+        options = Options(**own)
+        fit = (model.result_type if model else Fit)(record, model, options)
+        fit.topic_names = topic_names
+    except (LookupError, AttributeError, TypeError, ValueError) as error:
+        raise storage.damaged(path, error) from error
+    if program is None:
+        return fit
+    if model is not None:
+        raise ValueError(f"{str(path)!r} holds a built-in {saved['model']}; leave out program=")
+    model = _users_model(program, saved)
+    fit = model.result_type(record, model, options)
+    fit.topic_names = topic_names
+    fit._plan()  # refuses a program with other sites
+    return fit
+
+
+def _users_model(program: Any, saved: dict[str, Any]) -> Model:
+    if isinstance(program, Model):
+        given = {"num_topics": program.num_topics, **encode_settings(program.settings)}
+        if changed := [
+            k for k in {**given, **saved["settings"]} if given.get(k) != saved["settings"].get(k)
+        ]:
+            raise ValueError(f"this Model differs from the one that was fitted in {changed}")
+        return program._replace(seed=saved["seed"])
+    try:
+        if saved["needs_model"]:
+            raise LookupError("a guide or an adapter")
+        settings = decode_settings(saved["settings"])
+    except LookupError as error:
+        raise ValueError(
+            f"the fitted model had {error}, which a file cannot hold; pass the whole model, as "
+            "program=topica.Model(...)"
+        ) from None
+    return Model(program, settings.pop("num_topics"), seed=saved["seed"], settings=settings)

@@ -1,0 +1,37 @@
+"""Pieces of program that several models share."""
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro.distributions import constraints
+
+from topica.inference.docs import Docs
+
+# Mean-field inference discounts each count by about a half, so this acts as a Gibbs sampler's 0.01.
+ETA = 0.4
+
+
+def dirichlet_topics(docs: Docs, num_topics: int, eta: float) -> Array:
+    """The site `topic_word`, (K, V), with a symmetric Dirichlet prior."""
+    with numpyro.plate("topics", num_topics):
+        return numpyro.sample("topic_word", dist.Dirichlet(jnp.full(docs.num_words, eta)))
+
+
+def first_alpha(num_topics: int) -> float:
+    """Where a learned document prior starts: broad, but not so heavy that it starves topics."""
+    return min(1.0, 20 / num_topics)
+
+
+def logistic_normal_shares(docs: Docs, mean: Array) -> Array:
+    """The site `doc_topic`, (n, K): the softmax of `logits` ~ Normal(mean, a learned covariance)."""
+    size = mean.shape[-1]
+    constraint = constraints.scaled_unit_lower_cholesky
+    scale_tril = numpyro.param("scale_tril", jnp.eye(size), constraint=constraint)
+    # K imaginary documents, one along each axis, keep the covariance from becoming singular.
+    spread = dist.MultivariateNormal(jnp.zeros(size), scale_tril=scale_tril)
+    numpyro.factor("covariance_prior", spread.log_prob(jnp.sqrt(size) * jnp.eye(size)).sum())
+    with docs.plate():
+        logits = numpyro.sample("logits", dist.MultivariateNormal(mean, scale_tril=scale_tril))
+        return numpyro.deterministic("doc_topic", jax.nn.softmax(logits))

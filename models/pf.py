@@ -1,0 +1,64 @@
+"""Poisson factorization."""
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from topica.fitted.model import Model
+from topica.inference.docs import Docs
+from topica.inference.options import positive
+from topica.likelihoods import PoissonFactors
+from topica.models.parts import ETA
+
+
+def pf(docs: Docs, num_topics: int, alpha: float, eta: float, rate: float) -> None:
+    with numpyro.plate("topics", num_topics):
+        topics = numpyro.sample(
+            "topic_word", dist.Gamma(jnp.full(docs.num_words, eta), rate).to_event(1)
+        )
+    with docs.plate():
+        shares = numpyro.sample(
+            "doc_topic", dist.Gamma(jnp.full(num_topics, alpha), rate).to_event(1)
+        )
+        numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)
+
+
+class PF(Model):
+    """Poisson factorization: a document's length is part of what its topics explain.
+
+    ::
+
+        beta[k, v]   ~ Gamma(eta, rate)                    (K, V)
+        theta[d, k]  ~ Gamma(alpha, rate)                  (D, K)
+        counts[d, v] ~ Poisson(theta[d] @ beta[:, v])
+
+    The intensities are ``fit.estimates["topic_word"]`` and ``fit.estimates["doc_topic"]``. The
+    fit's own `topic_word` and `doc_topic` are shares of tokens.
+
+    Parameters
+    ----------
+    num_topics : int
+    alpha, eta : float
+        The shapes of the documents' and the topics' priors.
+    rate : float
+        The rate of both.
+    seed : int
+
+    References
+    ----------
+    Gopalan, Hofman and Blei (2015). Scalable recommendation with hierarchical Poisson
+    factorization. UAI.
+    """
+
+    def __init__(
+        self,
+        num_topics: int = 10,
+        *,
+        alpha: float = 0.3,
+        eta: float = ETA,
+        rate: float = 0.3,
+        seed: int = 0,
+    ) -> None:
+        given = {"alpha": alpha, "eta": eta, "rate": rate}
+        settings = {name: positive(name, value) for name, value in given.items()}
+        super().__init__(pf, num_topics, seed=seed, settings=settings)

@@ -1,0 +1,193 @@
+"""`Fit`: what fitting a model returns."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from topica.corpus import Corpus
+from topica.corpus.align import align
+from topica.fitted import adapters, fitting, simulation, storage
+from topica.fitted.posterior import to_arviz
+from topica.fitted.record import Record
+from topica.fitted.topics import Topics
+from topica.inference import draws, driver, memory
+from topica.inference.axes import name_axes
+from topica.inference.factors import UNCONSTRAINED, Point, Samples
+from topica.inference.options import Options, whole
+from topica.inference.plan import Plan
+
+if TYPE_CHECKING:
+    from topica.fitted.model import Model
+
+
+class Fit(Topics):
+    """A fitted model: its `Topics`, its posterior, and how the fit went.
+
+    `Model.fit` and `topica.load` make these; the constructor is not public.
+    """
+
+    def __init__(self, record: Record, model: "Model | None", options: Options) -> None:
+        super().__init__(
+            record.topic_word,
+            record.vocabulary,
+            record.doc_topic,
+            word_counts=record.word_counts,
+            lengths=record.lengths,
+            metadata=record.metadata,
+            signed=record.signed,
+        )
+        # The arrays as recorded: scaling their rows again would change a loaded fit's last bits.
+        self._topic_word, self._doc_topic = record.topic_word, record.doc_topic
+        for array in (record.topic_word, record.doc_topic, *record.estimates.values()):
+            array.flags.writeable = False
+        self._record, self._model, self._options = record, model, options
+        self._recipe, self._provenance = record.recipe, record.provenance
+        self._prior_columns = record.prior_columns
+        self._has_uncertainty = not all(isinstance(f, Point) for f in record.factors.values())
+
+    @property
+    def model(self) -> "Model":
+        """A copy of the model that was fitted."""
+        if self._model is None:
+            raise ValueError(
+                "this needs the model's program, which a saved fit does not hold; "
+                "use topica.load(path, program=...)"
+            )
+        return self._model._replace()
+
+    @property
+    def estimates(self) -> Mapping[str, np.ndarray]:
+        """The value of each latent, param and deterministic site; local ones by document.
+
+        Posterior means, but a Gaussian fitted in unconstrained space gives its centre.
+        """
+        return MappingProxyType(self._record.estimates)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The `objective` of each pass: the ELBO, or for a mode the log joint. Higher is better."""
+        return self._record.history.copy()
+
+    @property
+    def converged(self) -> bool:
+        """Whether the stopping rule was met; for NUTS, whether its diagnostics passed."""
+        return self._record.converged
+
+    @property
+    def stop_reason(self) -> str:
+        return self._record.stop_reason
+
+    @property
+    def plan(self) -> pd.DataFrame:
+        """Each site's `scope`, `prior` and `route`, and the `reason` if it is not the fastest."""
+        return self._record.plan.copy()
+
+    def transform(self, new: Any) -> np.ndarray:
+        """Topic shares of new documents, (N, K), one row for each input.
+
+        `new` is a Corpus, whose words are matched by name, or a sequence of texts. Observed
+        outcomes are neither needed nor used. A document with no known word gets the prior's
+        shares, and a warning.
+        """
+        model, record = self.model, self._record
+        documents = align(new, record.vocabulary, record.recipe)
+        if not len(documents):
+            return np.zeros((0, self.num_topics))
+        plan = self._plan(words_only=True)
+        outputs = adapters.DEFAULT_SITES if model.adapter is None else record.estimates
+        found = driver.fold_in(plan, record.factors, record.estimates, documents, outputs)
+        return adapters.adapt(model.adapter, found, record.signed)[1]
+
+    def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:
+        """Posterior draws of each latent and deterministic site, draws first.
+
+        A NUTS fit gives its kept draws in a seeded order, and repeats them if asked for more.
+        Deterministic sites that read the counts, which a fit does not keep, are left out.
+        """
+        count, record = whole("num_samples", num_samples), self._record
+        size = 16 * count * sum(x.size for x in record.estimates.values())
+        memory.require(size, f"keeping {count:,} draws", "ask for fewer", memory.host_available())
+        found = list(itertools.islice(self._draws(seed), count))
+        names = [name for name in found[0] if record.kinds[name] != "param"]
+        return {name: np.stack([draw[name] for draw in found]) for name in names}
+
+    def to_arviz(self, num_samples: int = 200, seed: int = 0) -> Any:
+        """The posterior for ArviZ, with dimensions `topic`, `word` and `document`.
+
+        A NUTS fit gives its chains, and an SVI fit one chain of `num_samples` draws.
+        """
+        record = self._record
+        if record.diverging is None:
+            chains = {name: x[None] for name, x in self.draws(num_samples, seed).items()}
+        else:
+            chains = {
+                name: np.moveaxis(f.draws, 0, 2) if name in record.local else f.draws
+                for name, f in record.factors.items()
+                if isinstance(f, Samples)
+            }
+        axes = self._model and name_axes(self._model._task(), self._plan(), len(record.vocabulary))
+        return to_arviz(record, chains, axes)
+
+    def simulate(self, seed: int = 0) -> Corpus:
+        """Draw new words, and new outcomes, for the fitted documents from the posterior.
+
+        The result's `truth` holds the posterior draw that made it.
+        """
+        plan, record = self._plan(), self._record
+        given = {n: x for n, x in next(self._draws(seed)).items() if plan.sites[n].free}
+        return simulation.corpus(
+            plan, record.vocabulary, record.metadata, record.lengths, given, seed
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically, that `topica.load` opens without the corpus.
+
+        It holds the ids, the covariates that the model read, and the text recipe: no text, and
+        of the counts only the total of each word and of each document.
+        """
+        storage.write(path, self._record, self.topic_names)
+
+    def _plan(self, words_only: bool = False) -> Plan:
+        record = self._record
+        shape = len(record.lengths), len(record.vocabulary)
+        plan = self.model._task().plan(shape, record.covariates, words_only=words_only)
+        now = {
+            name: shape[:1] * site.local + site.shape
+            for name, site in plan.sites.items()
+            if site.kind != "observed"
+        }
+        then = {name: value.shape for name, value in record.estimates.items()}
+        if now != then:
+            raise ValueError(f"the program has sites {now}, but the one that was fitted had {then}")
+        return plan
+
+    def _draws(self, seed: int) -> Iterator[dict[str, np.ndarray]]:
+        record = self._record
+        factors = {name: f for name, f in record.factors.items() if name in record.kinds}
+        found = draws.factor_draws(factors, record.local, whole("seed", seed, 0))
+        raw = any(isinstance(factor, UNCONSTRAINED) for factor in factors.values())
+        if not raw and len(factors) == len(record.kinds):
+            return found
+        plan = self._plan()
+        data = simulation.empty_data(plan, record.metadata, len(record.vocabulary))
+        block = draws.wordless(data, record.lengths, data.num_docs).blocks[0]
+        return draws.completed(plan, block, factors, found)
+
+    def _topic_draws(self, num_samples: int, seed: int) -> Iterator[tuple[np.ndarray, Any]]:
+        if not self._has_uncertainty:
+            yield from super()._topic_draws(num_samples, seed)
+            return
+        adapter = self.model.adapter if self._provenance["needs_model"] or self._model else None
+        for draw in itertools.islice(self._draws(seed), num_samples):
+            yield adapters.adapt(adapter, {**self.estimates, **draw}, self._signed)
+
+    def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> "Fit":
+        """The same model and options on another corpus, by SVI and without a progress bar."""
+        options = dataclasses.replace(self._options, method="svi", progress=False)
+        return fitting.fit(self.model._replace(seed=seed), corpus, options, init)

@@ -1,0 +1,171 @@
+"""Running the driver for a model, and assembling the result."""
+
+import dataclasses
+import platform
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+import numpyro
+import pandas as pd
+
+import topica
+from topica.corpus import Corpus
+from topica.fitted import adapters
+from topica.fitted.record import Record
+from topica.fitted.settings import encode_settings
+from topica.fitted.topics import Topics
+from topica.inference import blocks, driver, nuts, pooling, starts
+from topica.inference.axes import name_axes
+from topica.inference.factors import Point, Samples
+from topica.inference.options import Options
+from topica.inference.plan import Plan
+
+if TYPE_CHECKING:
+    from topica.fitted.fit import Fit
+    from topica.fitted.model import Model
+
+
+def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
+    counts = corpus.counts
+    plan = model._task().plan(counts.shape, {}, corpus.metadata)
+    if model.adapter is None:
+        adapters.check_default(plan.sites, counts.shape[1])
+    signed, covariates = driver.signed(plan), dict(plan.survey.program.covariates)
+    init = _start(model.default_init if init is None else init, corpus.vocabulary, signed)
+    data = blocks.Data.encode(counts, corpus.metadata, covariates)
+    if options.method == "nuts":
+        nuts.require_memory(plan, data, options)
+
+    solution = driver.solve(plan, data, model.num_topics, init, options, model.seed)
+    topic_word, doc_topic = adapters.adapt(model.adapter, solution.estimates, signed)
+    outcome, kinds = solution.outcome, {n: plan.sites[n].kind for n in solution.estimates}
+    passes = pd.RangeIndex(1, len(outcome.objectives) + 1, name="pass")
+    record = Record(
+        topic_word=topic_word,
+        doc_topic=doc_topic,
+        signed=signed,
+        vocabulary=list(corpus.vocabulary),
+        recipe=corpus._recipe,
+        word_counts=np.asarray(counts.sum(0), float),
+        lengths=np.asarray(counts.sum(1), float),
+        metadata=corpus.metadata.copy(),
+        covariates=covariates,
+        prior_columns=_prior_columns(plan),
+        kinds=kinds,
+        local=frozenset(name for name, site in plan.all_sites.items() if site.local),
+        factors=solution.factors,
+        estimates=solution.estimates,
+        diverging=None,
+        plan=_plan_table(plan, sampled=False),
+        history=pd.DataFrame({"objective": outcome.objectives}, passes, dtype=float),
+        converged=outcome.converged,
+        stop_reason=outcome.reason,
+        provenance=_provenance(model, corpus, options, init),
+    )
+    if options.method == "nuts" and not outcome.aborted:
+        record = _sampled(model, plan, data, record, options)
+    if not record.converged:
+        warnings.warn(f"The fit did not converge: {record.stop_reason}.", stacklevel=3)
+    return model.result_type(record, model, options)
+
+
+def _sampled(
+    model: "Model", plan: Plan, data: blocks.Data, svi: Record, options: Options
+) -> Record:
+    whole = blocks.batches(data, data.num_docs, model.num_topics, head=not plan.survey.grouped)
+    chains = nuts.sample(plan, whole.blocks[0], svi.factors, svi.estimates, options, model.seed)
+    if chains is None:
+        reason = "interrupted before NUTS drew anything; this is its SVI start"
+        return dataclasses.replace(svi, converged=False, stop_reason=reason)
+    topic_word, doc_topic = pooling.align(
+        chains.draws,
+        name_axes(model._task(), plan, data.counts.shape[1]),
+        lambda draw: adapters.adapt(model.adapter, {**svi.estimates, **draw}, svi.signed),
+        svi.topic_word,
+    )
+    means = {name: x.mean((0, 1), dtype=float).astype(x.dtype) for name, x in chains.draws.items()}
+    factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
+    for name, x in chains.draws.items():
+        factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if name in svi.local else x)
+    problems, drawn = pooling.problems(chains), chains.diverging.shape[1]
+    if drawn < options.num_samples:
+        problems.insert(0, "it was interrupted")
+    reason = f"NUTS drew {drawn} samples in each of {options.num_chains} chains"
+    return dataclasses.replace(
+        svi,
+        topic_word=topic_word,
+        doc_topic=doc_topic,
+        factors=factors,
+        estimates={**svi.estimates, **means},
+        diverging=chains.diverging,
+        plan=_plan_table(plan, sampled=True),
+        converged=not problems,
+        stop_reason=f"{reason}, but {' and '.join(problems)}" if problems else reason,
+    )
+
+
+def _start(init: Any, vocabulary: list[str], signed: bool) -> Any:
+    """The name of a start, or its (K, V) weights over this vocabulary."""
+    if isinstance(init, str):
+        if init not in starts.NAMES:
+            raise ValueError(f"init must be one of {starts.NAMES}, a fit or an array, not {init!r}")
+        return init
+    if isinstance(init, Topics):
+        columns = pd.Index(init.vocabulary).get_indexer(vocabulary)
+        if (columns < 0).all():
+            raise ValueError("the fit given as init shares no word with this corpus")
+        init = np.where(columns >= 0, init.topic_word[:, columns], 0)
+    weights = np.array(init, float)
+    if weights.ndim != 2 or weights.shape[1] != len(vocabulary):
+        raise ValueError(f"init must have shape (topics, {len(vocabulary)}), not {weights.shape}")
+    if not np.isfinite(weights).all() or not weights.any(1).all():
+        raise ValueError("init must be finite, with some weight in every topic")
+    if not signed and (weights < 0).any():
+        raise ValueError("init must not be negative")
+    return weights
+
+
+def _plan_table(plan: Plan, sampled: bool) -> pd.DataFrame:
+    rows = {}
+    for name, route in plan.routes.items():
+        site = plan.sites[name]
+        how = str(route), plan.reasons[name]
+        if sampled:
+            how = ("nuts", "") if site.kind == "latent" else ("fixed", "held at its SVI estimate")
+        prior = site.family.__name__ if site.family else "param"
+        rows[name] = ("document" if site.local else "global", prior, *how)
+    columns = ["scope", "prior", "route", "reason"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("site")
+
+
+def _prior_columns(plan: Plan) -> frozenset[str]:
+    local = [name for name, site in plan.sites.items() if site.local and site.kind == "latent"]
+    inputs = set().union(*map(plan.survey.inputs, local))
+    if plan.survey.topics_shape:
+        inputs |= plan.feeding("shares")
+    covariates = plan.survey.program.covariates
+    return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
+
+
+def _provenance(model: "Model", corpus: Corpus, options: Options, init: Any) -> dict[str, Any]:
+    kind = type(model)
+    used = {**vars(options), "init": init if isinstance(init, str) else "given topics"}
+    del used["progress"]
+    used["optimizer"] = options.optimizer and "the user's"
+    modules = {"topica": topica, "jax": jax, "numpyro": numpyro, "numpy": np}
+    return {
+        "model": kind.__name__,
+        "built_in": kind.__module__.startswith("topica.models."),
+        "needs_model": model.guide is not None or model.adapter is not None,
+        "settings": {"num_topics": model.num_topics, **encode_settings(model.settings)},
+        "options": used,
+        "seed": model.seed,
+        "versions": {
+            "python": platform.python_version(),
+            **{name: module.__version__ for name, module in modules.items()},
+        },
+        "device": jax.devices()[0].device_kind,
+        "corpus": corpus._fingerprint(),
+    }

@@ -1,0 +1,192 @@
+"""`Model`: a NumPyro program with its settings."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpyro.infer.autoguide import AutoDelta, AutoGuide, AutoNormal
+
+from topica.corpus import Corpus
+from topica.fitted import fitting, simulation
+from topica.fitted.adapters import Adapter
+from topica.fitted.fit import Fit
+from topica.inference.options import Options, whole
+from topica.inference.task import Task
+
+
+class Model:
+    """A topic model, stated as a NumPyro program.
+
+    Parameters
+    ----------
+    program : callable
+        ``program(docs, num_topics, **settings)``. `docs` is a block of documents.
+    num_topics : int
+    seed : int
+        Sets the start and all other randomness of a fit.
+    guide : callable, AutoDelta or AutoNormal, optional
+        A function with the program's arguments, fitted by stochastic gradients; latent sites
+        that it leaves out get independent Gaussians. NumPyro's class ``AutoDelta`` asks for the
+        posterior mode, and ``AutoNormal`` for those Gaussians throughout.
+    adapter : callable, optional
+        Maps a dict of NumPy site values to ``(topic_word, doc_topic)``, of shapes (K, V) and
+        (D, K). By default the sites of those names are read.
+    settings : dict, optional
+        The program's further arguments.
+
+    Notes
+    -----
+    A subclass may set `result_type`, a subclass of `Fit` with results of its own, and
+    `default_init`.
+    """
+
+    result_type: ClassVar[type[Fit]] = Fit
+    default_init: ClassVar[str] = "anchors"
+
+    def __init__(
+        self,
+        program: Callable[..., Any],
+        num_topics: int = 10,
+        *,
+        seed: int = 0,
+        guide: Any = None,
+        adapter: Adapter | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.program, self.guide, self.adapter = program, guide, adapter
+        self.num_topics, self.seed = whole("num_topics", num_topics), whole("seed", seed, 0)
+        self.settings = dict(settings or {})
+        automatic = isinstance(guide, AutoGuide) or inspect.isclass(guide)
+        if automatic and guide not in (AutoDelta, AutoNormal):
+            raise TypeError(
+                "guide= takes a function with the program's arguments, or the class AutoDelta or "
+                f"AutoNormal itself; got {guide!r}"
+            )
+        self._check_call("program", program)
+        if guide is not None and not automatic:
+            self._check_call("guide", guide)
+        if adapter is not None and not callable(adapter):
+            raise TypeError(f"adapter must be a function of the sites' values, not {adapter!r}")
+
+    def fit(
+        self,
+        corpus: Corpus,
+        *,
+        method: str = "svi",
+        max_passes: int = Options.max_passes,
+        tol: float = Options.tol,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        optimizer: Any = None,
+        init: Any = None,
+        progress: bool | None = None,
+        num_warmup: int = Options.num_warmup,
+        num_samples: int = Options.num_samples,
+        num_chains: int = Options.num_chains,
+    ) -> Fit:
+        """Fit the model to a corpus, and return the result. The model does not change.
+
+        Parameters
+        ----------
+        corpus : Corpus
+        method : {"svi", "nuts"}
+            NUTS uses all the documents, and starts from an SVI fit.
+        max_passes : int
+            The most passes over the corpus.
+        tol : float
+            Stop once the objective's relative change a pass is below this.
+        batch_size : int, optional
+            Documents a step. By default all of them, or 256 on the general route.
+        learning_rate : float, optional
+            Adam's, for the sites that take gradient steps.
+        optimizer : optax.GradientTransformation, optional
+            Replaces Adam.
+        init : {"anchors", "random", "svd"}, fit or (K, V) array, optional
+            The starting topics. A fit's words are matched by name.
+        progress : bool, optional
+            By default a bar shows in terminals and notebooks.
+        num_warmup, num_samples, num_chains : int
+            For NUTS; the first two count for each chain.
+
+        Notes
+        -----
+        Ctrl-C returns the fit so far. `stop_reason` says why a fit ended.
+        """
+        options = Options(
+            method=method,
+            max_passes=max_passes,
+            tol=tol,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            optimizer=optimizer,
+            progress=progress,
+            num_warmup=num_warmup,
+            num_samples=num_samples,
+            num_chains=num_chains,
+        )
+        return fitting.fit(self._replace(), _checked(corpus, "fit"), options, init)
+
+    def simulate(self, like: Corpus, seed: int = 0) -> Corpus:
+        """Draw a corpus from the prior, with the words, ids, lengths and covariates of `like`.
+
+        Params keep their initial values. The result's `truth` holds the value of each site.
+        """
+        like = _checked(like, "simulate")
+        plan = self._task().plan(like.counts.shape, {}, like.metadata)
+        lengths = np.asarray(like.counts.sum(1))
+        return simulation.corpus(plan, like.vocabulary, like.metadata, lengths, {}, seed)
+
+    def __getattr__(self, name: str) -> Any:
+        kind = type(self).__name__
+        if not name.startswith("_") and hasattr(self.result_type, name):
+            raise AttributeError(
+                f"{name} belongs to the result that fit returns, not to the model: "
+                f"write `fit = {kind}(...).fit(corpus)`, then `fit.{name}`"
+            )
+        raise AttributeError(f"{kind!r} object has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        shown = {"num_topics": self.num_topics, **self.settings, "seed": self.seed}
+        parts = [f"{name}={value!r}" for name, value in shown.items() if value is not None]
+        own = [getattr(self.program, "__name__", "program")] if type(self) is Model else []
+        return f"{type(self).__name__}({', '.join(own + parts)})"
+
+    def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
+        other = copy.copy(self)
+        other.settings = dict(self.settings)
+        if num_topics is not None:
+            other.num_topics = whole("num_topics", num_topics)
+        if seed is not None:
+            other.seed = whole("seed", seed, 0)
+        return other
+
+    def _task(self) -> Task:
+        point, general = self.guide is AutoDelta, self.guide is AutoNormal
+        guide = None if point or general else self.guide
+        return Task(self.program, guide, self.num_topics, self.settings, point, general)
+
+    def _check_call(self, role: str, function: Any) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"the {role} must be a function of (docs, num_topics), not {function!r}"
+            )
+        try:
+            inspect.signature(function).bind(None, self.num_topics, **self.settings)
+        except TypeError as error:
+            raise TypeError(
+                f"the {role} is called as {role}(docs, num_topics, **settings), with settings "
+                f"{list(self.settings)}: {error}"
+            ) from None
+
+
+def _checked(corpus: Any, method: str) -> Corpus:
+    if not isinstance(corpus, Corpus):
+        raise TypeError(
+            f"{method} takes a Corpus, not a {type(corpus).__name__}; build one with "
+            "Corpus.from_texts, from_tokens, from_dataframe, from_matrix or from_file"
+        )
+    if not corpus.counts.nnz:
+        raise ValueError("the corpus has no words")
+    return corpus

@@ -1,0 +1,49 @@
+"""Draws as an ArviZ object."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from topica.fitted.record import Record
+
+
+def to_arviz(
+    record: Record,
+    chains: Mapping[str, np.ndarray],
+    axes: Mapping[str, Sequence[str | None]] | None,
+) -> Any:
+    """InferenceData on ArviZ 0.23, a DataTree on 1.x. Without `axes`, sizes name the dimensions."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces 1.0 on import
+        import arviz
+    import xarray
+
+    labels = {
+        "document": record.metadata.index.to_flat_index().to_numpy(),
+        "topic": np.arange(len(record.topic_word)),
+        "word": np.array(record.vocabulary, object),
+    }
+    by_size = {len(labels[name]): name for name in ("word", "topic")}
+    shape = next(iter(chains.values())).shape
+    coords: dict[str, Any] = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
+    groups = {}
+    if record.diverging is not None:
+        stats = {"diverging": (("chain", "draw"), record.diverging)}
+        groups["sample_stats"] = xarray.Dataset(stats, coords)
+    variables = {}
+    for site, values in chains.items():
+        guessed = [by_size.get(size) for size in values.shape[2:]]
+        guessed[: site in record.local] = ["document"] * (site in record.local)
+        dims = ["chain", "draw"]
+        for i, kind in enumerate(axes[site] if axes else guessed):
+            dims.append(
+                f"{site}_dim_{i}" if kind is None else f"{kind}_{i}" if kind in dims else kind
+            )
+            coords[dims[-1]] = np.arange(values.shape[i + 2]) if kind is None else labels[kind]
+        variables[site] = dims, values
+    groups["posterior"] = xarray.Dataset(variables, coords)
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
+    return xarray.DataTree.from_dict(groups)

@@ -1,0 +1,35 @@
+"""Everything that a fit knows, as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from topica.corpus.covariates import Covariate
+from topica.corpus.text import Recipe
+from topica.inference.factors import Factors
+
+
+@dataclass(frozen=True)
+class Record:
+    topic_word: np.ndarray
+    doc_topic: np.ndarray
+    signed: bool
+    vocabulary: list[str]
+    recipe: Recipe | None
+    word_counts: np.ndarray  # (V,) corpus totals, for FREX and lift
+    lengths: np.ndarray  # (D,), for simulation
+    metadata: pd.DataFrame
+    covariates: dict[str, Covariate]
+    prior_columns: frozenset[str]  # the metadata on which documents' shares depend a priori
+    kinds: dict[str, str]  # of each site that has a value: "latent", "param" or "deterministic"
+    local: frozenset[str]  # the sites with a value for each document
+    factors: Factors
+    estimates: dict[str, np.ndarray]
+    diverging: np.ndarray | None  # (chains, draws), for NUTS
+    plan: pd.DataFrame
+    history: pd.DataFrame
+    converged: bool
+    stop_reason: str
+    provenance: dict[str, Any]

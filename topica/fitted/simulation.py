@@ -1,0 +1,52 @@
+"""Simulated corpora."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from topica.corpus import Corpus
+from topica.inference.blocks import Data
+from topica.inference.options import whole
+from topica.inference.plan import Plan
+from topica.inference.simulate import simulate
+
+
+def empty_data(plan: Plan, metadata: pd.DataFrame, num_words: int, outcomes: bool = True) -> Data:
+    """The documents' covariates without their counts. Outcomes can be left unread."""
+    covariates = plan.survey.program.covariates
+    read = [
+        flow.inputs
+        for name, flows in plan.survey.flows.items()
+        for part, flow in flows.items()
+        if outcomes or part != "value" or plan.sites[name].kind != "observed"
+    ]
+    counts = sparse.csr_array((len(metadata), num_words), dtype=np.int32)
+    return Data.encode(counts, metadata, covariates, frozenset[str]().union(*read))
+
+
+def corpus(
+    plan: Plan,
+    vocabulary: list[str],
+    metadata: pd.DataFrame,
+    lengths: np.ndarray,
+    given: dict[str, np.ndarray],
+    seed: int,
+) -> Corpus:
+    """One row for each row of `metadata`, in which simulated outcomes replace the observed."""
+    data = empty_data(plan, metadata, len(vocabulary))
+    counts, values = simulate(plan, data, lengths, given, whole("seed", seed, 0))
+    metadata, covariates = metadata.copy(), plan.survey.program.covariates
+    for name, value in values.items():
+        site = plan.sites[name]
+        if site.kind != "observed" or not site.local or site.shape:
+            continue
+        source = covariates.get(plan.survey.flows[name]["value"].same or "")
+        if source is None:  # the program transforms its column, so the draw is on another scale
+            metadata[name] = value
+        elif source.kind == "factor":
+            metadata[source.key] = np.array(source.levels, object)[value]  # type: ignore[attr-defined]
+        else:
+            metadata[source.key] = value
+    result = Corpus._from_parts(counts, vocabulary, metadata)
+    result.truth = values
+    return result

@@ -1,0 +1,152 @@
+"""The saved fit: a zip archive of `.npy` arrays and one JSON document. See docs/formats.md."""
+
+import io
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from topica.corpus import covariates
+from topica.corpus.tables import decode_table, encode_table
+from topica.corpus.text import Recipe
+from topica.fitted.record import Record
+from topica.inference import memory
+from topica.inference.factors import FAMILIES, Laplace, Samples
+
+FORMAT, VERSION = "topica-fit", 1
+HEADER = "fit.json"
+_ARRAYS = ("topic_word", "doc_topic", "word_counts", "lengths", "diverging")
+_PLAIN = ("signed", "vocabulary", "kinds", "converged", "stop_reason", "provenance")
+_SETS = ("prior_columns", "local")
+_TABLES = ("plan", "history")
+
+
+class _Refused(ValueError):
+    """A sound file that cannot be opened here."""
+
+
+def write(path: str | os.PathLike[str], record: Record, topic_names: list[str]) -> None:
+    arrays: list[np.ndarray] = []
+
+    def stored(array: np.ndarray | None) -> str | None:
+        if array is None:
+            return None
+        arrays.append(array)
+        return f"{len(arrays) - 1}.npy"
+
+    read = {column for c in record.covariates.values() for column in c.columns}
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "topic_names": topic_names,
+        **{name: getattr(record, name) for name in _PLAIN},
+        **{name: sorted(getattr(record, name)) for name in _SETS},
+        **{name: encode_table(getattr(record, name)) for name in _TABLES},
+        **{name: stored(getattr(record, name)) for name in _ARRAYS},
+        "metadata": encode_table(record.metadata[[c for c in record.metadata if c in read]]),
+        "recipe": record.recipe and record.recipe.to_json(),
+        "covariates": {key: c.to_json() for key, c in record.covariates.items()},
+        "estimates": {name: stored(x) for name, x in record.estimates.items()},
+        "factors": {
+            name: {"family": type(f).__name__, **{k: stored(x) for k, x in f._asdict().items()}}
+            for name, f in record.factors.items()
+        },
+    }
+    target = Path(path).expanduser().resolve()
+    if target.is_dir() or not target.parent.is_dir():
+        problem = "it is a folder" if target.is_dir() else "its folder does not exist"
+        raise ValueError(f"cannot save to {str(path)!r}: {problem}")
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("xb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, allow_nan=False))
+                for i, array in enumerate(arrays):
+                    with archive.open(f"{i}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Record, list[str]]:
+    """The record and the topic names. Nothing in the file is ever executed."""
+    source = Path(path).expanduser()
+    if not source.is_file():
+        raise ValueError(f"there is no file {str(path)!r}")
+    try:
+        with zipfile.ZipFile(source) as archive:
+            size = 2 * sum(member.file_size for member in archive.infolist())
+            if size > (free := memory.host_available()):
+                raise _Refused(
+                    f"{str(path)!r} needs about {size / 1e9:,.1f} GB to open, and "
+                    f"{free / 1e9:,.1f} GB are free"
+                )
+            header = json.loads(archive.read(HEADER))
+            if header["format"] != FORMAT:
+                raise ValueError(f"its format is {header['format']!r}")
+            if header["version"] != VERSION:
+                raise _Refused(
+                    f"{str(path)!r} has format version {header['version']}, and this topica reads "
+                    f"up to {VERSION}; upgrade topica"
+                )
+            return _checked(_record(header, archive)), header["topic_names"]
+    except _Refused:
+        raise
+    except (
+        *(zipfile.BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError),
+        *(LookupError, AttributeError, TypeError, ValueError),
+    ) as error:
+        raise damaged(path, error) from error
+
+
+def damaged(path: str | os.PathLike[str], error: Exception) -> ValueError:
+    return ValueError(f"{str(path)!r} is damaged, or is not a saved topica fit: {error}")
+
+
+def _record(header: dict[str, Any], archive: zipfile.ZipFile) -> Record:
+    def array(name: str | None) -> Any:
+        if name is None:
+            return None
+        found = np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
+        if not np.isfinite(found).all():
+            raise ValueError(f"{name} is not finite")
+        return found
+
+    return Record(
+        **{name: header[name] for name in _PLAIN},
+        **{name: frozenset(header[name]) for name in _SETS},  # type: ignore[arg-type]
+        **{name: decode_table(header[name]) for name in (*_TABLES, "metadata")},
+        **{name: array(header[name]) for name in _ARRAYS},
+        recipe=None if header["recipe"] is None else Recipe.from_json(header["recipe"]),
+        covariates={key: covariates.from_json(c) for key, c in header["covariates"].items()},
+        estimates={name: array(x) for name, x in header["estimates"].items()},
+        factors={
+            name: FAMILIES[f.pop("family")](**{part: array(x) for part, x in f.items()})
+            for name, f in header["factors"].items()
+        },
+    )
+
+
+def _checked(record: Record) -> Record:
+    if set(record.kinds) != set(record.estimates):
+        raise ValueError("its sites and their estimates differ")
+    for name, kind in record.kinds.items():
+        factor, shape = record.factors.get(name), record.estimates[name].shape
+        if name in record.local and shape[:1] != record.lengths.shape:
+            raise ValueError(f"site {name!r} does not have a value for each document")
+        if factor is None and kind == "deterministic":
+            continue
+        shapes = {
+            x.shape for x in (factor[:1] if isinstance(factor, Laplace | Samples) else factor)
+        }
+        if len(shapes) != 1 or (hasattr(factor, "mean") and shapes != {shape}):
+            raise ValueError(f"the arrays of site {name!r} differ in shape")
+    return record
