@@ -86,7 +86,7 @@ def update(
     plan = surrogate.plan
     names = plan.on(Route.OPTAX)
     spreads = {
-        name: (f.root * noise[name][:, :, None]).sum(-1).reshape(-1, *f.loc.shape)
+        name: jnp.einsum("dij,sdj->sdi", f.root, noise[name]).reshape(-1, *f.loc.shape)
         for name, f in surrogate.factors.items()
         if isinstance(f, Laplace)
     }

@@ -16,7 +16,7 @@ from topica.inference.initial import initial
 from topica.inference.options import Options
 from topica.inference.plan import Plan
 from topica.inference.starts import starting_counts
-from topica.inference.summary import summarise
+from topica.inference.summary import reader, summarise
 from topica.inference.survey import POSITION, float_type
 from topica.likelihoods import GaussianFactors, PoissonFactors
 
@@ -50,6 +50,7 @@ def solve(
         batches = blocks.batches(data, size, num_topics, head=not plan.survey.grouped, seed=seed)
         engine = kind(plan, batches, options, seed)
         engine.prepare()
+        reader(plan, batches.blocks[0], engine.shapes)
     outcome = loop.run(engine, start.result())
     factors, estimates = summarise(plan, batches, engine.state)
     for name, value in estimates.items():

@@ -23,7 +23,6 @@ from numpyro.infer import Trace_ELBO
 from topica.inference import ascent, compiled
 from topica.inference.docs import Block
 from topica.inference.factors import Factors, Normal, Point, centres
-from topica.inference.initial import initial
 from topica.inference.loop import Engine, State, checked, finite
 from topica.inference.plan import Plan
 from topica.inference.program import Supply, unchecked
@@ -38,24 +37,22 @@ class General(Engine):
     window = 10
 
     def prepare(self) -> None:
-        plan, blocks = self.plan, self.batches.blocks
-        shared, first = self.split(initial(plan, blocks[0], {}, self.seed))
-        self.state = State(shared, (first, *(initial(plan, b, shared) for b in blocks[1:])))
+        plan, parts = self.plan, self.split(self.shapes)
         rate = self.options.learning_rate or (0.01 if plan.guide else 0.05)
         optimizer = self.options.optimizer or optax.adam(rate, b2=0.99)
         key = plan.identity, self.options.optimizer or rate
-        states = [
-            compiled.call(("optax", key), optimizer.init, x, once=True) for x in (shared, first)
+        self.inits = [
+            compiled.executable(("optax", key), optimizer.init, x, work="brief") for x in parts
         ]
-        self.optimizer_state, self.local_states = states[0], [states[1]] * len(blocks)
         self.rng = np.random.default_rng(self.seed)
         self.pace, self.slowed, self.since = 1.0, 0, 0
-        arguments = shared, first, *states, blocks[0], *self._controls()
+        states = [init.shapes for init in self.inits]
+        arguments = *parts, *states, self.batches.blocks[0], *self._controls()
         self.step = compiled.executable(("svi", key), partial(step, plan, optimizer), *arguments)
 
     def begin(self, start: np.ndarray) -> None:
         """Give the start to a site that holds the topics, and jitter the other global ones."""
-        shared = dict(self.state.shared)
+        shared, local = self.initial()
         for name, factor in shared.items():
             site = self.plan.all_sites[name]
             if name == "topic_word" and site.shape == start.shape and site.positive:
@@ -65,7 +62,8 @@ class General(Engine):
             else:
                 continue
             shared[name] = factor._replace(loc=loc.astype(float_type()))
-        self.state = self.state._replace(shared=shared)
+        self.state, self.optimizer_state = State(shared, local), self.inits[0](shared)
+        self.local_states = list(map(self.inits[1], local))
 
     def advance(self) -> float:
         shared, local, reports = self.state.shared, list(self.state.local), []

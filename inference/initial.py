@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpyro.distributions import biject_to, constraints
 
@@ -28,9 +29,7 @@ from topica.likelihoods.distributions import TopicLikelihood
 FIRST_SCALE = 0.1
 
 
-def initial(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
-    """A factor near the prior's mean for each site that is not `known`."""
-
+def initializer(plan: Plan, block: Block, known: Factors) -> compiled.Executable:
     def build(block: Block, known: Factors, seed: Array) -> tuple[Factors, dict[str, Array]]:
         key = jax.random.key(seed)
         trace = plan.survey.program.trace(block, *centres(known), fill=_typical, key=key)
@@ -47,10 +46,14 @@ def initial(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
                     new[name] = _factor(plan, site, own[name])
         return {n: f for n, f in new.items() if f is not None}, faults(plan, trace, block)
 
-    seed_array = jax.device_put(seed % 2**31)
-    new, found = compiled.call(
-        ("initial", plan.identity), build, block, known, seed_array, once=True
+    return compiled.executable(
+        ("initial", plan.identity), build, block, known, np.int32(0), work="brief"
     )
+
+
+def initial(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
+    """A factor near the prior's mean for each site that is not `known`."""
+    new, found = initializer(plan, block, known)(block, known, np.int32(seed % 2**31))
     raise_faults(found)
     return new
 

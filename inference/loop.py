@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from topica.inference.blocks import Batches
 from topica.inference.factors import Factors
+from topica.inference.initial import initial, initializer
 from topica.inference.options import Options
 from topica.inference.plan import Plan
 
@@ -36,9 +37,16 @@ class Engine(ABC):
 
     def __init__(self, plan: Plan, batches: Batches, options: Options, seed: int) -> None:
         self.plan, self.batches, self.options, self.seed = plan, batches, options, seed
+        self.shapes = initializer(plan, batches.blocks[0], {}).shapes[0]
 
-    def prepare(self) -> None:  # noqa: B027
-        """Compile what can be compiled while the start is still being computed."""
+    @abstractmethod
+    def prepare(self) -> None:
+        """Set compilations going, from the factors' `shapes` alone."""
+
+    def initial(self) -> State:
+        first, *others = self.batches.blocks
+        shared, local = self.split(initial(self.plan, first, {}, self.seed))
+        return State(shared, (local, *(initial(self.plan, block, shared) for block in others)))
 
     @abstractmethod
     def begin(self, start: np.ndarray) -> None:
@@ -52,7 +60,10 @@ class Engine(ABC):
         """Whether the objective's relative change a pass has fallen under `tol`."""
         if len(objectives) < 2 * self.window:
             return False
-        return abs(self.gain(objectives)) < self.options.tol * abs(objectives[-1])
+        return abs(self.gain(objectives)) < self.options.tol * self.magnitude(objectives)
+
+    def magnitude(self, objectives: Sequence[float]) -> float:
+        return abs(objectives[-1])
 
     def gain(self, objectives: Sequence[float]) -> float:
         size = self.window

@@ -4,6 +4,7 @@ A Gaussian likelihood takes coordinate-wise least squares (Cichocki and Phan 200
 one multiplicative updates (Lee and Seung 2001). The priors are read from the trace.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,6 @@ from jax import Array, lax
 from topica.inference import compiled
 from topica.inference.docs import Block
 from topica.inference.factors import Factors, Point, centres, conjugate_prior
-from topica.inference.initial import initial
 from topica.inference.loop import Engine, State, checked, finite
 from topica.inference.plan import Plan
 from topica.inference.program import log_prob, unwrap
@@ -28,17 +28,21 @@ INNER_SWEEPS = 3  # over the K coordinates, which cost far less than a pass over
 
 class Modes(Engine):
     def prepare(self) -> None:
-        block = self.batches.blocks[0]
-        shared, local = self.split(initial(self.plan, block, {}, self.seed))
-        self.state = State(shared, (local,))
         key, function = ("mode", self.plan.identity), partial(step, self.plan)
-        self.step = compiled.executable(key, function, {**shared, **local}, block)
+        self.step = compiled.executable(key, function, self.shapes, self.batches.blocks[0])
 
     def begin(self, start: np.ndarray) -> None:
         # Only the product is fitted; two factors of like size suit like priors.
         start = start / np.sqrt(np.linalg.norm(start, axis=1, keepdims=True) + 1e-30)
-        name = _names(self.plan)[1]
-        self.state = self.state._replace(shared={name: Point(start.astype(float_type()))})
+        by_doc, by_word = _names(self.plan)
+        # Least squares builds the shares up from nothing; multiplicative updates cannot.
+        first = 0.0 if self.plan.likelihood is GaussianFactors else 1 / len(start)
+        shares = np.full(self.initial().local[0][by_doc].value.shape, first, float_type())
+        self.state = State({by_word: Point(start.astype(float_type()))}, ({by_doc: Point(shares)},))
+
+    def magnitude(self, objectives: Sequence[float]) -> float:
+        """A Gaussian's normalising constant, for every zero too, would swamp what is explained."""
+        return min(abs(objectives[-1]), abs(objectives[-1] - objectives[0]))
 
     def advance(self) -> float:
         new, report = self.step(

@@ -4,65 +4,53 @@ Wang and Blei (2013), with the curvature of Roberts, Stewart and Airoldi (2016),
 tokens' assignments are summed out.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from topica.inference.factors import Laplace
+from topica.inference.plan import Route
 from topica.inference.program import Values
 from topica.inference.surrogate import Expected, Surrogate
 from topica.likelihoods import Mixture, kernel
 
-STEP_SIZES = (1.0, 0.5, 0.15, 0.02, 0.0)
+STEP_SIZES = (1.0, 0.4, 0.05, 0.0)
 
 
-def update(
-    surrogate: Surrogate, expected: Expected, raw: Values, name: str, refresh: Array
-) -> Laplace:
-    """One step for every document. The covariance, which is dear, is renewed only on `refresh`."""
-    old = surrogate.factors[name]
-    loc = old.loc.reshape(len(old.loc), -1)
+def update(surrogate: Surrogate, expected: Expected, raw: Values, name: str) -> Laplace:
+    """One step for every document, scaled by its last covariance, with a line search."""
+    loc, root = surrogate.factors[name]
 
-    def at(flat: Array) -> Values:
-        return {**raw, name: flat.reshape(old.loc.shape)}
+    def objective(at: Array) -> Array:
+        return surrogate.bound(expected, {**raw, name: at}, [name])[0]
 
-    def objective(flat: Array) -> Array:
-        return surrogate.bound(expected, at(flat), [name])[0]
-
-    gradient, curvature = jax.linearize(jax.grad(lambda flat: objective(flat).sum()), loc)
-
-    def columns(linear: jax.tree_util.Partial) -> Array:
-        # Documents are independent, so one direction serves them all.
-        basis = jnp.eye(loc.shape[1])
-        return jax.vmap(lambda e: linear(jnp.broadcast_to(e, loc.shape)), out_axes=2)(basis)
-
-    def renewed() -> Array:
-        held = -columns(curvature)
-        # Where the bound is not concave, its diagonal's size still gives an ascent direction.
-        diagonal = jnp.sqrt(jnp.abs(jnp.diagonal(held, axis1=1, axis2=2)) + 1e-2)
-        lower = _cholesky_or(held, diagonal[..., None] * jnp.eye(loc.shape[1]), 1e-3)
-        plan = surrogate.plan
-        if name in plan.feeding("shares") and plan.likelihood is not Mixture:
-            (shares, topics), group = surrogate.weights(surrogate.geometric, surrogate.raw)
-            log_shares = jax.linearize(
-                lambda flat: jnp.log(surrogate.weights(surrogate.geometric, at(flat))[0][0]), loc
-            )[1]
-            jacobian = columns(log_shares)
-            information = kernel.information(surrogate.block.counts, shares, topics, group)
-            # The covariance of the expected counts is what holding the assignments hides.
-            hidden = expected.shares[..., None] * jnp.eye(shares.shape[1])
-            hidden -= shares[:, :, None] * information * shares[:, None]
-            lower = _cholesky_or(held - jacobian.mT @ hidden @ jacobian, lower, 0.15)
-        identity = jnp.broadcast_to(jnp.eye(loc.shape[1]), lower.shape)
-        return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True).mT
-
-    root = lax.cond(refresh, renewed, lambda: old.root)
-    step = (root * (root * gradient[:, :, None]).sum(1)[:, None]).sum(2)
+    gradient = jax.grad(lambda at: objective(at).sum())(loc).reshape(len(loc), -1)
+    step = jnp.einsum("dij,dj->di", root, jnp.einsum("dij,di->dj", root, gradient))
     step /= jnp.maximum(1, jnp.abs(step).max(1, keepdims=True) / 4)
     sizes = jnp.array(STEP_SIZES)
-    values = jax.vmap(lambda size: objective(loc + size * step))(sizes)
+    values = jax.vmap(lambda size: objective(loc + size * step.reshape(loc.shape)))(sizes)
     best = sizes[jnp.where(jnp.isnan(values), -jnp.inf, values).argmax(0)]
-    return Laplace((loc + best[:, None] * step).reshape(old.loc.shape), root)
+    return Laplace(loc + (best[:, None] * step).reshape(loc.shape), root)
+
+
+def renewed(surrogate: Surrogate, expected: Expected) -> dict[str, Laplace]:
+    """Each Newton site's factor, with the covariance at its present value."""
+    found, ready = {}, jnp.array(True)
+    for name in surrogate.plan.on(Route.NEWTON):
+        held = -_jacobian(jax.grad(_total(surrogate, expected, name)), surrogate.raw[name])
+        identity = jnp.eye(held.shape[1])
+        # Where the bound is not concave, its diagonal's size still gives an ascent direction.
+        lower = jnp.sqrt(jnp.abs(held) + 1e-2) * identity
+        lower = _cholesky_or(jnp.where(ready, held, 0), lower, 1e-3)
+        if name in surrogate.plan.feeding("shares") and surrogate.plan.likelihood is not Mixture:
+            marginal = held - _hidden(surrogate, expected, name)
+            lower = _cholesky_or(jnp.where(_after(lower), marginal, 0), lower, 0.15)
+        identity = jnp.broadcast_to(identity, lower.shape)
+        root = lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True).mT
+        found[name], ready = Laplace(surrogate.raw[name], root), _after(root)
+    return found
 
 
 def log_volume(factor: Laplace) -> Array:
@@ -71,8 +59,45 @@ def log_volume(factor: Laplace) -> Array:
     return (jnp.log(pivots) + 0.5 * jnp.log(2 * jnp.pi)).sum(1)
 
 
+def _total(surrogate: Surrogate, expected: Expected, name: str) -> Callable[[Array], Array]:
+    return lambda at: surrogate.bound(expected, {**surrogate.raw, name: at}, [name])[0].sum()
+
+
+def _hidden(surrogate: Surrogate, expected: Expected, name: str) -> Array:
+    """The curvature that holding the assignments adds: that of the counts' covariance."""
+
+    def log_shares(at: Array) -> Array:
+        return jnp.log(surrogate.weights(surrogate.geometric, {**surrogate.raw, name: at})[0][0])
+
+    (shares, topics), group = surrogate.weights(surrogate.geometric, surrogate.raw)
+    information = kernel.information(surrogate.block.counts, shares, topics, group)
+    covariance = expected.shares[..., None] * jnp.eye(shares.shape[1])
+    covariance -= shares[:, :, None] * information * shares[:, None]
+    jacobian = _jacobian(log_shares, surrogate.raw[name])
+    return jacobian.mT @ covariance @ jacobian
+
+
+def _jacobian(function: Callable[[Array], Array], at: Array) -> Array:
+    """(n, outputs, inputs). Documents are independent, so one direction serves them all."""
+
+    def column(direction: Array) -> Array:
+        tangent = jnp.broadcast_to(direction.reshape(at.shape[1:]), at.shape)
+        return jax.jvp(function, (at,), (tangent,))[1].reshape(len(at), -1)
+
+    return jax.vmap(column, out_axes=2)(jnp.eye(at.size // len(at)))
+
+
 def _cholesky_or(matrices: Array, fallback: Array, least: float) -> Array:
     """Cholesky factors, but `fallback` where one fails or a pivot is under `least` times its."""
     lower = lax.linalg.cholesky(matrices, symmetrize_input=False)
     pivots, reference = (jnp.diagonal(x, axis1=1, axis2=2) for x in (lower, fallback))
     return jnp.where((pivots > least * reference).all(1)[:, None, None], lower, fallback)
+
+
+def _after(earlier: Array) -> Array:
+    """True, once `earlier` is computed.
+
+    jaxlib's batched LAPACK calls each block a thread of a pool and wait for the others, so two
+    at once deadlock a two-core machine. Reading this orders them.
+    """
+    return earlier[0, 0, 0] != jnp.inf

@@ -12,7 +12,7 @@ class Options:
 
     method: str = "svi"
     max_passes: int = 500
-    tol: float = 1e-5
+    tol: float = 5e-5
     batch_size: int | None = None
     learning_rate: float | None = None
     optimizer: Any = None

@@ -1,5 +1,6 @@
 """From an engine's state to a posterior in host memory that needs no counts."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -37,21 +38,25 @@ def summarise(
 
     Optimised values become Points, and the guide's sites take factors read from the guide.
     """
-    key = "summary", plan.identity, draws
-    sites, shared, local = plan.all_sites, ({}, {}), []  # type: ignore[var-annotated]
+    sites, shared, local = plan.all_sites, list[Any](), []
     for i, block in enumerate(batches.blocks):
         factors = {**state.shared, **state.local[i]}
-        arguments = block, factors, np.int32(i)
-        *parts, found = jax.device_get(
-            compiled.call(key, lambda *a: _read(plan, draws, *a), *arguments, once=not plan.guide)
-        )
+        read = reader(plan, block, factors, draws)
+        *parts, found = jax.device_get(read(block, factors, np.int32(i)))
         raise_faults(found)
         parts[0] = {**jax.device_get(factors), **parts[0]}
         local.append([{n: x for n, x in part.items() if sites[n].local} for part in parts])
         if i == 0:
-            shared = tuple({n: x for n, x in p.items() if not sites[n].local} for p in parts)
+            shared = [{n: x for n, x in p.items() if not sites[n].local} for p in parts]
     joined = batches.gather(local)
     return {**shared[0], **joined[0]}, {**shared[1], **joined[1]}
+
+
+def reader(plan: Plan, block: Block, factors: Factors, draws: bool = True) -> compiled.Executable:
+    key, function = ("summary", plan.identity, draws), partial(_read, plan, draws)
+    return compiled.executable(
+        key, function, block, factors, np.int32(0), work="sparse" if plan.guide else "brief"
+    )
 
 
 def _read(

@@ -29,16 +29,17 @@ class Expected(NamedTuple):
     shares: Array  # (n, K) expected tokens
     topics: Array  # shaped like the topics, and scaled up to the corpus
     sites: dict[str, Array]  # the same tokens, credited to the conjugate sites
+    mean_logs: dict[str, Array]  # E[log x] of those sites, which is dear to compute again
 
 
 class Surrogate:
     """A block, and the posterior factors at which its tokens are assigned."""
 
-    def __init__(self, plan: Plan, block: Block, factors: Factors) -> None:
+    def __init__(self, plan: Plan, block: Block, factors: Factors, mean_logs: Any = None) -> None:
         self.plan, self.block, self.factors = plan, block, factors
         self.means, self.raw = centres(factors)
         self.conjugate = plan.on(Route.NATURAL, Route.DAMPED)
-        self.mean_logs = {name: factors[name].mean_log() for name in self.conjugate}
+        self.mean_logs = mean_logs or {name: factors[name].mean_log() for name in self.conjugate}
         self.geometric = {n: jnp.maximum(jnp.exp(x), SITE_FLOOR) for n, x in self.mean_logs.items()}
         self.present = (block.weight > 0).astype(block.weight.dtype)
         self.scale = block.weight.max()
@@ -50,7 +51,7 @@ class Surrogate:
         return unwrap(self.trace(values, raw)[self.plan.words[0]]["fn"])
 
     def weights(self, geometric: Values, raw: Values) -> tuple[tuple[Array, Array], Any]:
-        """The likelihood's (shares, topics) with exp(E[log x]) for each conjugate site; its group."""
+        """The likelihood's (shares, topics) at exp(E[log x]) of conjugate sites, and its group."""
         fn = self.likelihood(geometric, raw)
         pair = fn._rows(self.block.counts), fn.topics
         return jax.tree.map(lambda x: jnp.maximum(x, FACTOR_FLOOR), pair), fn.group
@@ -76,7 +77,9 @@ class Surrogate:
             name: self.to_corpus(name, self.geometric[name] * gradient)
             for name, gradient in credit((by_doc, by_word))[0].items()
         }
-        return Expected(value, shares * by_doc, self.scale * topics * by_word, sites)
+        return Expected(
+            value, shares * by_doc, self.scale * topics * by_word, sites, self.mean_logs
+        )
 
     def to_corpus(self, name: str, total: Array) -> Array:
         """Scale a sum over the block up to the corpus, if the site is global."""

@@ -126,9 +126,9 @@ def _abstract_block(size: int, num_words: int, covariates: Mapping[str, Covariat
     counts = SparseCounts(
         head_words=array(0, dtype=np.int32),
         head=array(1, size, 0),
-        rows=array(1, 1, 2, dtype=np.int32),
-        words=array(1, 1, 2, 2, dtype=np.int32),
-        values=array(1, 1, 2, 2),
+        rows=array(1, 2, dtype=np.int32),
+        words=array(1, 2, 2, dtype=np.int32),
+        values=array(1, 2, 2),
         lengths=array(size),
         log_factorials=array(size),
         squares=array(size),

@@ -33,7 +33,7 @@ def sweep(
         gathered = _take(table, words)
         mean = jnp.where(values > 0, jnp.einsum("slk,sk->sl", gathered, _take(shares, rows)), 1)
         ratio = values / mean
-        into = into.at[words].add(ratio[..., None] * _take(sent, rows)[:, None], mode=_CHECKED)
+        into = _add(into, words, ratio[..., None] * _take(sent, rows)[:, None])
         return into, ((values * jnp.log(mean)).sum(1), jnp.einsum("sl,slk->sk", ratio, gathered))
 
     by_word, (value, by_doc) = _over_tail(counts, group, tail, jnp.zeros_like(table))
@@ -50,7 +50,7 @@ def sweep(
 
         tiles = (counts.head, _tiled(counts, shares), _tiled(counts, sent).swapaxes(1, 2))
         head_by_word, (head_value, head_by_doc) = lax.scan(head, jnp.zeros_like(across), tiles)
-        by_word = by_word.at[counts.head_words].add(head_by_word.T, mode=_CHECKED)
+        by_word = _add(by_word, counts.head_words, head_by_word.T)
         value += _untiled(counts, head_value)
         by_doc += _untiled(counts, head_by_doc)
 
@@ -93,12 +93,12 @@ def project_back(counts: SparseCounts, shares: Array, group: Array | None, like:
 
     def tail(into: Array, rows: Array, words: Array, values: Array) -> tuple[Array, None]:
         update = values[..., None] * _take(shares, rows)[:, None]
-        return into.at[words].add(update, mode=_CHECKED), None
+        return _add(into, words, update), None
 
     out = _over_tail(counts, group, tail, jnp.zeros_like(_table(like)))[0]
     if counts.head.size:
         head = jnp.einsum("trk,trh->kh", _tiled(counts, shares), counts.head)
-        out = out.at[counts.head_words].add(head.T, mode=_CHECKED)
+        out = _add(out, counts.head_words, head.T)
     return out.reshape(*like.shape[:-2], counts.num_words, -1).swapaxes(-1, -2)
 
 
@@ -111,7 +111,7 @@ def information(counts: SparseCounts, shares: Array, topics: Array, group: Array
         gathered = _take(table, words)
         mean = jnp.where(values > 0, jnp.einsum("slk,sk->sl", gathered, _take(shares, rows)), 1)
         scaled = gathered * (jnp.sqrt(values) / mean)[..., None]
-        return into.at[rows].add(jnp.einsum("slk,slj->skj", scaled, scaled), mode=_CHECKED), None
+        return _add(into, rows, jnp.einsum("slk,slj->skj", scaled, scaled)), None
 
     out = _over_tail(counts, group, tail, jnp.zeros((len(shares), size, size), table.dtype))[0]
     if counts.head.size:
@@ -133,17 +133,11 @@ def _over_tail(
             words = words + counts.num_words * _take(group, rows)[:, None]
         return body(carry, rows, words, values)
 
-    lanes = [
-        lax.scan(step, start, (counts.rows[lane], counts.words[lane], counts.values[lane]))
-        for lane in range(len(counts.rows))
-    ]
-    carries, outputs = zip(*lanes, strict=True)
+    def by_document(by_run: Array) -> Array:
+        return _add(jnp.zeros((counts.shape[0], *by_run.shape[2:]), by_run.dtype), counts.rows, by_run)
 
-    def by_document(*parts: Array) -> Array:
-        out = jnp.zeros((counts.shape[0], *parts[0].shape[2:]), parts[0].dtype)
-        return out.at[counts.rows].add(jnp.stack(parts), mode=_CHECKED)
-
-    return jax.tree.map(lambda *parts: sum(parts), *carries), jax.tree.map(by_document, *outputs)
+    carry, outputs = lax.scan(step, start, (counts.rows, counts.words, counts.values))
+    return carry, jax.tree.map(by_document, outputs)
 
 
 def _table(topics: Array) -> Array:
@@ -159,6 +153,10 @@ def _head_table(counts: SparseCounts, table: Array, group: Array | None) -> Arra
 
 def _take(array: Array, index: Array) -> Array:
     return array.at[index].get(mode=_CHECKED, wrap_negative_indices=False)
+
+
+def _add(array: Array, index: Array, rows: Array) -> Array:
+    return array.at[index].add(rows, mode=_CHECKED, wrap_negative_indices=False)
 
 
 def _tiled(counts: SparseCounts, array: Array) -> Array:

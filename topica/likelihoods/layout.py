@@ -29,8 +29,8 @@ class SparseCounts:
 
     head_words: Any  # (H,)
     head: Any  # (tiles, rows, H)
-    rows: Any  # (lanes, tiles, runs)
-    words: Any  # (lanes, tiles, runs, run length)
+    rows: Any  # (tiles, runs)
+    words: Any  # (tiles, runs, run length)
     values: Any  # like words; zero in the padding
     lengths: Any  # (n,)
     log_factorials: Any  # (n,) sum of log(count!)
@@ -59,7 +59,6 @@ class Layout(NamedTuple):
 
     head_words: np.ndarray
     head_rows: int
-    lanes: int
     tiles: int
     runs: int
     run_length: int
@@ -96,20 +95,18 @@ def choose_layout(
         width = min(int((frequency > break_even * all_rows).sum()), HEAD_BYTES // (4 * all_rows))
         width -= width % 64
     head_words = np.sort(np.argsort(-frequency, kind="stable")[:width]).astype(np.int32)
-    head_tiles = math.ceil(num_rows * max(width, 1) / (2**17 if on_cpu else 2**26))
+    head_tiles = math.ceil(num_rows * max(width, 1) / (2**18 if on_cpu else 2**26))
 
     sizes = [np.diff(_tail(block, head_words).indptr) for block in blocks]
     typical = np.mean(sizes)
     run_length = 16 if coarse else 32 if typical > 60 else 16 if typical > 14 else 8
     needed = max(int((-(-size // run_length)).sum()) for size in sizes)
     # A tile's gathered topics, runs x run length x K, should fit a core's cache.
-    runs = max(16, (2**16 if on_cpu else 2**26) // (run_length * num_topics))
+    runs = max(16, (40_000 if on_cpu else 2**26) // (run_length * num_topics))
     needed = round_up(max(needed, 64), 1 if coarse else 8)
     runs = min(runs, needed)
-    # XLA runs independent loops side by side; one tile is too small to split across cores.
-    lanes = 2 if on_cpu and needed >= 16 * runs else 1
-    tiles = math.ceil(needed / (runs * lanes))
-    return Layout(head_words, math.ceil(num_rows / head_tiles), lanes, tiles, runs, run_length)
+    tiles = math.ceil(needed / runs)
+    return Layout(head_words, math.ceil(num_rows / head_tiles), tiles, runs, run_length)
 
 
 def pack(counts: sparse.csr_array, layout: Layout, dtype: Any) -> SparseCounts:
@@ -123,7 +120,7 @@ def pack(counts: sparse.csr_array, layout: Layout, dtype: Any) -> SparseCounts:
     tail = _tail(counts, layout.head_words)
     sizes = np.diff(tail.indptr)
     num_runs = -(-sizes // layout.run_length)
-    shape = (layout.lanes, layout.tiles, layout.runs)
+    shape = (layout.tiles, layout.runs)
     rows = np.full(math.prod(shape), num_rows - 1, np.int32)
     rows[: num_runs.sum()] = np.repeat(np.arange(num_rows), num_runs)
     slots = np.repeat(

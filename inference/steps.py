@@ -1,0 +1,134 @@
+"""The pure functions of the fast engine: assign the tokens, then update each site by its route."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from topica.inference import ascent, natural, newton
+from topica.inference.docs import Block
+from topica.inference.factors import Factors, Laplace, centres
+from topica.inference.loop import finite
+from topica.inference.plan import Plan, Route
+from topica.inference.program import Values
+from topica.inference.special import lgamma
+from topica.inference.surrogate import Expected, Surrogate, around
+from topica.likelihoods import PoissonFactors
+
+
+class Controls(NamedTuple):
+    """What changes from step to step without compiling again."""
+
+    hold: Any  # keep the topics at the start's
+    momentum: Any
+    blend: Any  # the natural-gradient step size of global sites
+    steps: Any  # the numbers of the first optax step, and of the one after the last
+    pace: Any  # a factor on optax's updates
+
+
+def assign(plan: Plan, factors: Factors, block: Block, hold: Array, start: Array) -> Expected:
+    return Surrogate(plan, block, factors).expect((hold, start))
+
+
+def renew(plan: Plan, factors: Factors, block: Block, expected: Expected) -> Factors:
+    return newton.renewed(Surrogate(plan, block, factors, expected.mean_logs), expected)
+
+
+def update(
+    plan: Plan,
+    optimizer: Any,
+    factors: Factors,
+    block: Block,
+    noise: Values,
+    expected: Expected,
+    behind: Factors,
+    optimizer_state: Any,
+    controls: Controls,
+) -> tuple[Factors, Factors, Any, Any]:
+    """The new factors; those that momentum carries on from `behind`; optax's state; a report."""
+    surrogate = Surrogate(plan, block, factors, expected.mean_logs)
+    new, ahead = dict(factors), {}
+    if names := plan.on(Route.OPTAX):
+        moving = jnp.where(controls.hold, 0, controls.pace)
+        pace = {n: controls.pace if n in plan.feeding("topics") else moving for n in names}
+        steps = controls.steps[0], controls.steps[1]
+        learned, optimizer_state = ascent.update(
+            surrogate, expected, optimizer, optimizer_state, noise, steps, pace
+        )
+        new.update(learned)
+    new, priors = _update_local(surrogate, expected, new, noise)
+    for name in plan.on(Route.NATURAL, local=False):
+        offsets = ascent.global_offsets(new, noise)
+        target, priors[name] = natural.update(surrogate, expected, new, name, offsets)
+        new[name] = optax.incremental_update(target, factors[name], controls.blend)
+    for name, factor in new.items():
+        if name in priors:
+            ahead[name] = natural.extrapolate(factor, behind[name], priors[name], controls.momentum)
+        elif isinstance(factor, Laplace):
+            loc = factor.loc + controls.momentum * (factor.loc - behind[name].loc)
+            # A covariance is large and unchanged: the engine puts it back.
+            new[name], ahead[name] = Laplace(factor.loc, None), Laplace(loc, None)
+    return new, ahead, optimizer_state, (_objective(surrogate, expected, noise), finite(new))
+
+
+def fold_in(
+    plan: Plan, block: Block, shared: Factors, local: Factors, noise: Values, limit: Array
+) -> Factors:
+    """Fit the documents' factors with the global ones held, in at most `limit` steps.
+
+    Each document stops on its own, so its result does not depend on its neighbours.
+    """
+
+    def body(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        count, local, before, moving = carry
+        surrogate = Surrogate(plan, block, {**shared, **local})
+        expected = surrogate.expect()
+        if names := plan.on(Route.NEWTON):
+            surrogate.factors |= lax.cond(
+                (count % 8 == 0) | (count == 3),
+                lambda: newton.renewed(surrogate, expected),
+                lambda: {name: local[name] for name in names},
+            )
+        new = _update_local(surrogate, expected, surrogate.factors, noise)[0]
+        local = jax.tree.map(
+            lambda a, b: jnp.where(moving.reshape(-1, *[1] * (a.ndim - 1)), a, b),
+            {name: new[name] for name in local},
+            local,
+        )
+        change = jnp.abs(expected.shares - before).max(1) / (block.counts.lengths + 1)
+        return count + 1, local, expected.shares, moving & ((change > 1e-5) | (count < 4))
+
+    size = len(block.index)
+    first = 0, local, jnp.zeros((size, plan.survey.topics_shape[-2])), jnp.ones(size, bool)
+    return lax.while_loop(lambda carry: (carry[0] < limit) & carry[3].any(), body, first)[1]
+
+
+def _objective(surrogate: Surrogate, expected: Expected, noise: Values) -> Array:
+    """The ELBO, but with Laplace's method for Newton sites."""
+    factors, raw, counts = surrogate.factors, surrogate.raw, surrogate.block.counts
+    offsets = ascent.global_offsets(factors, noise)
+    local = expected.value - counts.log_factorials
+    if surrogate.plan.likelihood is not PoissonFactors:
+        local += lgamma(counts.lengths + 1)
+    local += sum(newton.log_volume(f) for f in factors.values() if isinstance(f, Laplace))
+
+    def words(at: Values) -> Array:
+        return surrogate.total(surrogate.words(expected, at, offsets))
+
+    rest = around(lambda at: words(at) + surrogate.total(surrogate.others(at)), raw, offsets)
+    return surrogate.total((local, rest - words(raw) + ascent.entropy(factors)))
+
+
+def _update_local(
+    surrogate: Surrogate, expected: Expected, factors: Factors, noise: Values
+) -> tuple[Factors, dict[str, Any]]:
+    """`factors` with each local site updated in turn, and the conjugate ones' priors."""
+    plan, new, priors = surrogate.plan, dict(factors), {}
+    for name in plan.on(Route.NEWTON):
+        new[name] = newton.update(surrogate, expected, centres(new)[1], name)
+    for name in plan.on(Route.NATURAL, Route.DAMPED, local=True):
+        offsets = ascent.global_offsets(new, noise)
+        new[name], priors[name] = natural.update(surrogate, expected, new, name, offsets)
+    return new, priors
