@@ -1,10 +1,21 @@
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 TREES, FISH = ["oak", "elm", "ash", "fir"], ["cod", "eel", "ray", "pike"]
+
+
+def pytest_configure(config):
+    """Compile each program once a run: workers and subprocesses inherit these variables."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="topica-jax-cache-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 @pytest.fixture(scope="session")

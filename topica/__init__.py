@@ -8,7 +8,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from topica import datasets as datasets
+    from topica import testing as testing
+    from topica.analysis import Manifest as Manifest
+    from topica.analysis import align_topics as align_topics
+    from topica.analysis import coherence as coherence
+    from topica.analysis import compare as compare
+    from topica.analysis import coverage as coverage
+    from topica.analysis import diversity as diversity
+    from topica.analysis import ensemble as ensemble
+    from topica.analysis import exclusivity as exclusivity
+    from topica.analysis import perplexity as perplexity
+    from topica.analysis import record_fit as record_fit
+    from topica.analysis import search_k as search_k
+    from topica.analysis.effects import estimate_effect as estimate_effect
     from topica.corpus import Corpus as Corpus
+    from topica.fitted.fit import Fit as Fit
+    from topica.fitted.model import Model as Model
+    from topica.fitted.topics import Topics as Topics
+    from topica.likelihoods import Admixture as Admixture
+    from topica.likelihoods import GaussianFactors as GaussianFactors
+    from topica.likelihoods import Mixture as Mixture
+    from topica.likelihoods import PoissonFactors as PoissonFactors
+    from topica.models import CTM as CTM
+    from topica.models import LDA as LDA
+    from topica.models import LSA as LSA
+    from topica.models import NMF as NMF
+    from topica.models import PF as PF
+    from topica.models import ProdLDA as ProdLDA
+    from topica.models.loading import load as load
 
 __version__ = "0.1.0"
 
@@ -36,12 +63,13 @@ _EXPORTS = {
     "topica.analysis.effects": ["estimate_effect"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted([*_MODULE_OF, "datasets"])
+_SUBMODULES = ("datasets", "testing")
+__all__ = sorted([*_MODULE_OF, *_SUBMODULES])
 
 
 def __getattr__(name: str) -> Any:
-    if name == "datasets":
-        return import_module("topica.datasets")
+    if name in _SUBMODULES:
+        return import_module(f"topica.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'topica' has no attribute {name!r}")
     return getattr(import_module(_MODULE_OF[name]), name)

@@ -1,0 +1,68 @@
+"""The entry point: commands, and how their failures become lines and exit codes."""
+
+import io
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import topica
+from topica.cli import fitting, reading, settings
+from topica.cli.messages import BAD_INPUT, CRASHED, INTERRUPTED, note, reworded
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and return its exit code."""
+    args = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    flags: dict[str, str] = {}
+
+    def show_warning(message: Any, *_: Any) -> None:
+        note(f"warning: {reworded(str(message), flags)}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning  # type: ignore[assignment]
+        try:
+            group: Any = typer.main.get_command(_app(args))
+            if args[0] in group.commands:
+                params = group.commands[args[0]].params
+                flags.update({p.name: p.opts[0] for p in params if p.opts[0].startswith("--")})
+            code = group.main(args, prog_name="topica", standalone_mode=False) or 0
+        except typer.TyperException as error:
+            note(f"error: {error.format_message()}")  # type: ignore[attr-defined]
+            return BAD_INPUT
+        except (ValueError, TypeError, OSError) as error:
+            note(f"error: {reworded(str(error), flags)}")
+            return BAD_INPUT
+        except KeyboardInterrupt:
+            return INTERRUPTED
+        except Exception:
+            traceback.print_exc()  # left to Python, a crash would exit with the code for drift
+            return CRASHED
+    return code
+
+
+def _app(args: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_root)
+    app.command()(fitting.demo)
+    # Only a call of `fit` needs the model's settings, and JAX with them.
+    fit_args = args[1:] if args[0] == "fit" else None
+    app.command()(settings.with_settings(fitting.fit, fit_args))
+    app.command()(reading.show)
+    app.command()(reading.compare)
+    return app
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Fit, read and compare topic models."""
+    if version:
+        print(f"topica {topica.__version__}")
+        raise typer.Exit

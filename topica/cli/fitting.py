@@ -1,0 +1,159 @@
+"""The commands that fit a model: `fit` and `demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import topica
+from topica.cli import values
+from topica.cli.messages import INTERRUPTED, note
+from topica.cli.paths import writable
+from topica.cli.reading import Words, overview
+from topica.cli.settings import DEFAULT_MODEL, model_class
+
+if TYPE_CHECKING:
+    from topica import Corpus
+
+_DEMO_WORDS = 8
+
+
+def demo() -> None:
+    """Fit LDA to statements with planted topics."""
+    council = topica.datasets.council()
+    _describe(council.corpus)
+    found = topica.LDA(len(council.topic_names), seed=1).fit(council.corpus)
+    planted = topica.Topics(council.topic_word, council.corpus.vocabulary)
+    match = topica.align_topics(planted, found)
+    truth, words = planted.top_words(_DEMO_WORDS), found.top_words(_DEMO_WORDS)
+    pairs = {row.topic_a: row for row in match.aligned.itertuples()}
+    for k, name in enumerate(council.topic_names):
+        pair = pairs.get(k)
+        verdict = f"topic {pair.topic_b}, cosine {pair.similarity:.3f}" if pair else "not found"
+        print(f"{name}: {verdict}\n  planted  {', '.join(truth[k])}")
+        if pair:
+            print(f"  fitted   {', '.join(words[pair.topic_b])}")
+    print(f"\nLDA found {len(pairs)} of {planted.num_topics} planted topics.")
+    note("For your own texts: topica fit posts.csv --text body --topics 20 --out fit.topica")
+
+
+def fit(
+    file: Annotated[
+        Path, Argument(help="A CSV, TSV, JSON Lines, Parquet or Excel file, or a folder of .txt.")
+    ],
+    *,
+    model: Annotated[
+        str, Option(help="A built-in model. Its settings are listed last.")
+    ] = DEFAULT_MODEL,
+    out: Annotated[Path | None, Option(help="Save the fit here.")] = None,
+    manifest: Annotated[Path | None, Option(help="Save a JSON record of the fit here.")] = None,
+    manifest_words: Annotated[
+        int, Option(min=0, help="Top words a topic in that record; compare needs about 25.")
+    ] = 0,
+    words: Words = 10,
+    text: Annotated[str, Option(help="The column of texts.")] = "text",
+    id: Annotated[str | None, Option(help="The column of document ids.")] = None,
+    encoding: Annotated[str, Option(help="The file's encoding.")] = "utf-8",
+    delimiter: Annotated[str | None, Option(help="One character, or 'tab'.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.")] = None,
+    sheet: Annotated[str | None, Option(help="The name of an Excel sheet.")] = None,
+    language: Annotated[
+        str, Option(help="Picks stop words and stemmer: a name, a code or 'none'.")
+    ] = "english",
+    stopwords: Annotated[
+        str | None, Option(help="Another stop list: a file of words, a language or 'none'.")
+    ] = None,
+    extra_stopwords: Annotated[
+        list[str] | None, Option(help="More words to remove, separated by commas.")
+    ] = None,
+    stem: Annotated[bool, Option("--stem", help="Apply the Snowball stemmer.")] = False,
+    ngrams: Annotated[str, Option(help="The longest run of words, or a range such as 2,3.")] = "1",
+    min_df: Annotated[
+        str | None, Option(help="Keep words in at least this many documents (5) or share (0.01).")
+    ] = None,
+    max_df: Annotated[
+        str | None, Option(help="Keep words in at most this many documents (500) or share (0.9).")
+    ] = None,
+    max_features: Annotated[int | None, Option(help="Keep this many frequent words.")] = None,
+    method: Annotated[str, Option(help="svi or nuts.")] = "svi",
+    max_passes: Annotated[int | None, Option(help="The most passes over the corpus.")] = None,
+    tol: Annotated[float | None, Option(help="Stop below this relative change a pass.")] = None,
+    batch_size: Annotated[int | None, Option(help="Documents a step.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Adam's, for gradient steps.")] = None,
+    init: Annotated[str | None, Option(help="anchors, random, svd or a saved fit.")] = None,
+    num_warmup: Annotated[int | None, Option(help="NUTS: warm-up steps a chain.")] = None,
+    num_samples: Annotated[int | None, Option(help="NUTS: draws a chain.")] = None,
+    num_chains: Annotated[int | None, Option(help="NUTS: chains.")] = None,
+    progress: Annotated[
+        bool | None, Option(help="Show a progress bar; by default only in a terminal.")
+    ] = None,
+    **settings: Any,
+) -> None:
+    """Fit a model to a file of texts, and print its topics.
+
+    Ctrl-C stops the fit, and saves it as it stands.
+    """
+    from topica.inference.options import Options
+    from topica.inference.starts import NAMES
+
+    start = None if init is None or init in NAMES else Path(init).expanduser()
+    if start and not start.is_file():
+        raise ValueError(f"--init {init!r} is not a saved fit, or one of {', '.join(NAMES)}.")
+    inputs = [file, start, Path(stopwords) if stopwords else None]
+    out = out and writable("--out", out, inputs)
+    manifest = manifest and writable("--manifest", manifest, [*inputs, out])
+    if manifest_words and not manifest:
+        raise ValueError("--manifest-words needs --manifest FILE.")
+    chosen = model_class(model)(**settings)
+    typed: dict[str, Any] = {
+        "method": method.lower(),
+        "max_passes": max_passes,
+        "tol": tol,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "num_warmup": num_warmup,
+        "num_samples": num_samples,
+        "num_chains": num_chains,
+        "progress": progress,
+    }
+    options = {name: value for name, value in typed.items() if value is not None}
+    Options(**options)  # refuse a bad one before a long read
+
+    corpus = topica.Corpus.from_file(
+        file,
+        text,
+        id,
+        encoding=encoding,
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        decimal=decimal,
+        sheet=sheet,
+        language=None if language.lower() == "none" else language,
+        stopwords=values.stop_list(stopwords),
+        extra_stopwords=values.words(",".join(extra_stopwords or [])),
+        stem=stem,
+        ngrams=values.lengths(ngrams),
+        min_df=values.documents("--min-df", min_df),
+        max_df=values.documents("--max-df", max_df),
+        max_features=max_features,
+    )
+    _describe(corpus)
+    result = chosen.fit(corpus, init=topica.load(start) if start else init, **options)
+    if out:
+        result.save(out)
+        note(f"Saved the fit to {out}")
+    if manifest:
+        topica.record_fit(result, corpus, manifest_words).save(manifest)
+        note(f"Saved the manifest to {manifest}")
+    print(overview(result, words))
+    if "interrupted" in result.stop_reason:
+        raise typer.Exit(INTERRUPTED)
+
+
+def _describe(corpus: "Corpus") -> None:
+    for reason, count in corpus.dropped["reason"].value_counts().items():
+        note(f"{count:,} left out: {reason}")
+    note(
+        f"Fitting {corpus.num_docs:,} documents, {corpus.num_words:,} words and "
+        f"{corpus.counts.sum():,} tokens"
+    )

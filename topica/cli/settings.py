@@ -1,0 +1,66 @@
+"""A model's flags, read from its constructor, so that a new model needs no code here."""
+
+import argparse
+import functools
+import inspect
+import json
+import types
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+DEFAULT_MODEL = "lda"
+_SHORTER = {"num_topics": "--topics"}
+
+
+def model_class(name: str) -> type:
+    """The built-in model of that name, in any letter case."""
+    from topica import models
+
+    for known in models.__all__:
+        if known.lower() == name.lower():
+            return getattr(models, known)
+    raise ValueError(f"--model {name!r} is unknown. Choose from {', '.join(models.__all__)}.")
+
+
+def with_settings(command: Callable[..., None], args: list[str] | None) -> Callable[..., None]:
+    """`command`, with a flag in place of `**settings` for each setting of the model in `args`."""
+    signature = inspect.signature(command)
+    parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    if args is not None:
+        finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        finder.add_argument("--model", nargs="?", default=DEFAULT_MODEL, const=DEFAULT_MODEL)
+        kind = model_class(finder.parse_known_args(args)[0].model)
+        own = inspect.signature(kind, eval_str=True).parameters.values()
+        parameters += [_as_option(setting, kind.__name__) for setting in own]
+
+    @functools.wraps(command, assigned=("__name__", "__doc__"))
+    def extended(**values: Any) -> None:
+        command(**values)
+
+    extended.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return extended
+
+
+def _as_option(setting: inspect.Parameter, model: str) -> inspect.Parameter:
+    """Numbers, text and switches are taken as they are, and any other type as JSON."""
+    hint = setting.annotation
+    union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+    kinds = set(typing.get_args(hint) if union else [hint]) - {type(None)}
+    flag = _SHORTER.get(setting.name, "--" + setting.name.replace("_", "-"))
+    about = f"The {setting.name} setting of {model}."
+    if len(kinds) == 1 and (kind := kinds.pop()) in (bool, int, float, str):
+        option = typer.Option(f"{flag}/--no-{flag[2:]}" if kind is bool else flag, help=about)
+        annotation: Any = Annotated[kind, option]
+    else:
+        annotation = Annotated[str, typer.Option(flag, help=about, metavar="JSON", parser=_json)]
+    return setting.replace(kind=setting.KEYWORD_ONLY, annotation=annotation)
+
+
+def _json(value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise typer.BadParameter(f"it must be JSON ({error}).") from None
