@@ -1,5 +1,6 @@
 """The fast engine's schedule: the start, momentum, minibatches and covariance renewals."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,8 @@ from topica.inference.survey import float_type
 LEARNING_RATE = 0.05
 OPTAX_STEPS = 4  # a pass
 HELD_PASSES = 3  # at the start's topics, while the documents catch up
-RENEW_EVERY = 10  # passes between Laplace covariances
+RENEW_EVERY = Engine.window  # passes between Laplace covariances
+RESTART_AT, RESTART_STEPS = 25, 6  # see _restart_documents
 MAX_MOMENTUM = 0.9
 
 
@@ -71,6 +73,8 @@ class Coordinate(Engine):
         self.passes += 1
         if len(self.batches.blocks) > 1:
             return self._minibatch_pass()
+        if self.passes == RESTART_AT and self.plan.on(Route.NATURAL, Route.DAMPED, local=True):
+            self._restart_documents()
         # Nesterov's momentum, cut when the objective falls (O'Donoghue and Candes 2015).
         controls = self._controls(momentum=min(MAX_MOMENTUM, self.streak / (self.streak + 3)))
         state, ahead, report = self._visit(self.ahead, 0, controls, self.passes % RENEW_EVERY == 1)
@@ -81,16 +85,29 @@ class Coordinate(Engine):
         self.state, self.ahead, self.last = state, state if fell else ahead, objective
         return objective
 
-    def settled(self, objectives: Any) -> bool:
-        # A renewal moves Laplace's objective, so only passes that share a covariance compare.
-        if self.plan.on(Route.NEWTON) and self.passes % RENEW_EVERY:
-            return False
-        return super().settled(objectives)
+    def settled(self, objectives: Sequence[float]) -> bool:
+        # The restart's dip and recovery could average out to no change.
+        return not 0 <= self.passes - RESTART_AT < 2 * self.window and super().settled(objectives)
 
     def finish(self) -> None:
         if len(self.batches.blocks) > 1:
             for i in range(len(self.batches.blocks)):
                 self.state = self._refined(self.state, i, 50)
+
+    def _restart_documents(self) -> None:
+        """Infer the documents afresh under the present topics (Hughes, Kim and Sudderth 2015).
+
+        A sparse prior keeps a document out of any topic that it left while the topics were rough.
+        """
+        kept = self.state
+        names = self.plan.on(Route.NATURAL, Route.DAMPED, local=True)
+        fresh = self.initial().local[0]
+        behind = ahead = kept._replace(local=({**kept.local[0], **{n: fresh[n] for n in names}},))
+        for i in range(RESTART_STEPS):
+            controls = self._controls(momentum=0.6 * (i < RESTART_STEPS - 1), blend=0, count=0)
+            behind, ahead, _ = self._visit(ahead, 0, controls, behind=behind)
+        self.ahead, self.streak, self.last = ahead, 3, -np.inf
+        self.state = ahead
 
     def _minibatch_pass(self) -> float:
         state, reports = self.state, []
@@ -98,7 +115,7 @@ class Coordinate(Engine):
             state = self._refined(state, i, 20 if self.passes == 1 else 3)
             self.visits += 1
             controls = self._controls(blend=(self.visits + 2) ** -0.55, count=1)
-            state, _, report = self._visit(state, i, controls, renew=False)
+            state, _, report = self._visit(state, i, controls)
             reports.append(report)
         objective = checked(self.plan, reports)
         self.state = state
@@ -119,16 +136,22 @@ class Coordinate(Engine):
         return steps.Controls(np.bool_(hold), number(momentum), number(blend), span, number(pace))
 
     def _visit(
-        self, state: State, i: int, controls: steps.Controls, renew: bool
+        self,
+        state: State,
+        i: int,
+        controls: steps.Controls,
+        renew: bool = False,
+        behind: State | None = None,
     ) -> tuple[State, State, Any]:
         """One step on block i: the new state, the one that momentum reaches, and a report."""
         block, factors = self.batches.blocks[i], {**state.shared, **state.local[i]}
         expected = self.assign(factors, block, controls.hold, self.start)
         if renew and self.plan.on(Route.NEWTON):
             factors |= self.renew(factors, block, expected)
-        behind = {**self.state.shared, **self.state.local[i]}
+        behind = behind or self.state
+        earlier = {**behind.shared, **behind.local[i]}
         new, ahead, self.optimizer_state, report = self.update(
-            factors, block, self.noise, expected, behind, self.optimizer_state, controls
+            factors, block, self.noise, expected, earlier, self.optimizer_state, controls
         )
         self.steps = int(controls.steps[1])
 

@@ -34,7 +34,8 @@ def _anchored(counts: sparse.csr_array, num_topics: int, rng: np.random.Generato
     frequency = np.bincount(counts.indices, minlength=counts.shape[1])
     # A rare word's row is mostly noise, and would look like a corner.
     enough = np.sort(frequency)[::-1][min(len(frequency), 10 * num_topics) - 1]
-    candidates = np.flatnonzero(frequency >= max(1, min(0.005 * counts.shape[0], enough)))
+    common = max(10, 0.005 * counts.shape[0])
+    candidates = np.flatnonzero(frequency >= max(1, min(common, enough)))
     rest, anchors = rows[candidates].astype(float), []
     least = 1e-8 * np.square(rest).sum(1).max()
     for _ in range(num_topics):

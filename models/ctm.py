@@ -7,12 +7,11 @@ import numpyro
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.inference.docs import Docs
-from topica.inference.options import positive
 from topica.likelihoods import Admixture
-from topica.models.parts import ETA, dirichlet_topics, logistic_normal_shares
+from topica.models.parts import dirichlet_topics, logistic_normal_shares, optional
 
 
-def ctm(docs: Docs, num_topics: int, eta: float) -> None:
+def ctm(docs: Docs, num_topics: int, eta: float | None) -> None:
     topics = dirichlet_topics(docs, num_topics, eta)
     shares = logistic_normal_shares(docs, numpyro.param("mean", jnp.zeros(num_topics)))
     with docs.plate():
@@ -49,8 +48,8 @@ class CTM(Model):
     Parameters
     ----------
     num_topics : int
-    eta : float
-        The topics' prior.
+    eta : float, optional
+        The topics' prior: by default 0.4, or 2000 / V if that is less.
     seed : int
 
     References
@@ -60,5 +59,5 @@ class CTM(Model):
 
     result_type = CTMFit
 
-    def __init__(self, num_topics: int = 10, *, eta: float = ETA, seed: int = 0) -> None:
-        super().__init__(ctm, num_topics, seed=seed, settings={"eta": positive("eta", eta)})
+    def __init__(self, num_topics: int = 10, *, eta: float | None = None, seed: int = 0) -> None:
+        super().__init__(ctm, num_topics, seed=seed, settings={"eta": optional("eta", eta)})

@@ -7,12 +7,11 @@ from numpyro.distributions import constraints
 
 from topica.fitted.model import Model
 from topica.inference.docs import Docs
-from topica.inference.options import positive
 from topica.likelihoods import Admixture
-from topica.models.parts import ETA, dirichlet_topics, first_alpha
+from topica.models.parts import dirichlet_topics, first_alpha, optional
 
 
-def lda(docs: Docs, num_topics: int, alpha: float | None, eta: float) -> None:
+def lda(docs: Docs, num_topics: int, alpha: float | None, eta: float | None) -> None:
     topics = dirichlet_topics(docs, num_topics, eta)
     prior = jnp.full(num_topics, alpha or first_alpha(num_topics))
     if alpha is None:
@@ -36,8 +35,8 @@ class LDA(Model):
     num_topics : int
     alpha : float, optional
         The documents' prior. If absent, one value a topic is learned: ``fit.estimates["alpha"]``.
-    eta : float
-        The topics' prior.
+    eta : float, optional
+        The topics' prior: by default 0.4, or 2000 / V if that is less.
     seed : int
 
     References
@@ -46,8 +45,12 @@ class LDA(Model):
     """
 
     def __init__(
-        self, num_topics: int = 10, *, alpha: float | None = None, eta: float = ETA, seed: int = 0
+        self,
+        num_topics: int = 10,
+        *,
+        alpha: float | None = None,
+        eta: float | None = None,
+        seed: int = 0,
     ) -> None:
-        alpha = None if alpha is None else positive("alpha", alpha)
-        settings = {"alpha": alpha, "eta": positive("eta", eta)}
+        settings = {"alpha": optional("alpha", alpha), "eta": optional("eta", eta)}
         super().__init__(lda, num_topics, seed=seed, settings=settings)

@@ -8,15 +8,27 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from topica.inference.docs import Docs
-
-# Mean-field inference discounts each count by about a half, so this acts as a Gibbs sampler's 0.01.
-ETA = 0.4
+from topica.inference.options import positive
 
 
-def dirichlet_topics(docs: Docs, num_topics: int, eta: float) -> Array:
+def optional(name: str, value: float | None) -> float | None:
+    """A prior's setting: positive, or None for its default."""
+    return None if value is None else positive(name, value)
+
+
+def topic_prior(docs: Docs, eta: float | None) -> Array:
+    """Each word's pseudo-count in a topic, (V,).
+
+    Mean-field inference discounts each count by about a half, so 0.4 acts like a Gibbs sampler's
+    small prior. Over a large vocabulary that would outweigh, and so kill, the smaller topics.
+    """
+    return jnp.full(docs.num_words, eta or min(0.4, 2000 / docs.num_words))
+
+
+def dirichlet_topics(docs: Docs, num_topics: int, eta: float | None) -> Array:
     """The site `topic_word`, (K, V), with a symmetric Dirichlet prior."""
     with numpyro.plate("topics", num_topics):
-        return numpyro.sample("topic_word", dist.Dirichlet(jnp.full(docs.num_words, eta)))
+        return numpyro.sample("topic_word", dist.Dirichlet(topic_prior(docs, eta)))
 
 
 def first_alpha(num_topics: int) -> float:

@@ -8,14 +8,12 @@ from topica.fitted.model import Model
 from topica.inference.docs import Docs
 from topica.inference.options import positive
 from topica.likelihoods import PoissonFactors
-from topica.models.parts import ETA
+from topica.models.parts import optional, topic_prior
 
 
-def pf(docs: Docs, num_topics: int, alpha: float, eta: float, rate: float) -> None:
+def pf(docs: Docs, num_topics: int, alpha: float, eta: float | None, rate: float) -> None:
     with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample(
-            "topic_word", dist.Gamma(jnp.full(docs.num_words, eta), rate).to_event(1)
-        )
+        topics = numpyro.sample("topic_word", dist.Gamma(topic_prior(docs, eta), rate).to_event(1))
     with docs.plate():
         shares = numpyro.sample(
             "doc_topic", dist.Gamma(jnp.full(num_topics, alpha), rate).to_event(1)
@@ -39,7 +37,7 @@ class PF(Model):
     ----------
     num_topics : int
     alpha, eta : float
-        The shapes of the documents' and the topics' priors.
+        The shapes of the documents' and the topics' priors. By default `eta` is as in `LDA`.
     rate : float
         The rate of both.
     seed : int
@@ -55,10 +53,13 @@ class PF(Model):
         num_topics: int = 10,
         *,
         alpha: float = 0.3,
-        eta: float = ETA,
+        eta: float | None = None,
         rate: float = 0.3,
         seed: int = 0,
     ) -> None:
-        given = {"alpha": alpha, "eta": eta, "rate": rate}
-        settings = {name: positive(name, value) for name, value in given.items()}
+        settings = {
+            "alpha": positive("alpha", alpha),
+            "eta": optional("eta", eta),
+            "rate": positive("rate", rate),
+        }
         super().__init__(pf, num_topics, seed=seed, settings=settings)
