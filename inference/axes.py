@@ -19,7 +19,7 @@ def name_axes(task: Task, plan: Plan, num_words: int) -> dict[str, list[str | No
         changed = dataclasses.replace(task, num_topics=task.num_topics + topics, guide=None)
         try:
             return changed.plan((program.num_docs, num_words + words), program.covariates).sites
-        except (TypeError, ValueError, IndexError):  # its settings fix that size
+        except (TypeError, ValueError, LookupError, AssertionError):  # its settings fix that size
             return None
 
     probes = {"topic": (task.num_topics, resized(1, 0)), "word": (num_words, resized(0, 1))}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend import core
 
-OTHER_DOCUMENTS = "<other documents>"
+COUNTS, OTHER_DOCUMENTS = "<counts>", "<other documents>"
 
 _SAME = {"convert_element_type", "copy", "copy_p"}
 _SUMS = {
@@ -23,7 +23,7 @@ _INDEXED = {"gather": 1, "dynamic_slice": 1}  # how many leading operands are da
 _POSITIVE = {"abs", "exp", "exp2", "logistic", "sqrt", "square", "iota"}
 _KEEPS_SIGN = {"div", "integer_pow", "log1p", "max", "min", "pow", "stop_gradient"}
 _CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "checkpoint", "remat2"}
-_ALONG = {"cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp", "sort", "rev"}
+_ALONG = {"cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp", "sort", "rev", "concatenate"}
 
 
 class Flow(NamedTuple):
@@ -71,15 +71,32 @@ def _walk(closed: Any, inputs: Sequence[Flow], block_size: int, digest: Any) -> 
     known.update(zip(jaxpr.constvars, map(constant, consts), strict=False))
     for eqn in jaxpr.eqns:
         flows = [read(var) for var in eqn.invars]
-        inner = [p for p in eqn.params.values() if isinstance(p, core.Jaxpr | core.ClosedJaxpr)]
+        inner = [
+            p
+            for param in eqn.params.values()
+            for p in (param if isinstance(param, tuple) else [param])
+            if isinstance(p, core.Jaxpr | core.ClosedJaxpr)
+        ]
         if eqn.primitive.name in _CALLS and len(inner) == 1:
             known.update(zip(eqn.outvars, _walk(inner[0], flows, block_size, digest), strict=True))
             continue
         flow = _rule(eqn, flows)
-        if _mixes_documents(eqn, flows, block_size):
+        # A loop or a branch is never linear, but its body may tie documents together.
+        tied = any(
+            OTHER_DOCUMENTS in result.inputs
+            for body in inner
+            for result in _walk(body, [Flow(flow.inputs)] * _arity(body), block_size, digest)
+        )
+        # Only topica's kernel reads the sparse layout, and it keeps documents apart.
+        kernel = any(operand.same == COUNTS for operand in flows)
+        if not kernel and (tied or _mixes_documents(eqn, flows, block_size)):
             flow = flow._replace(inputs=flow.inputs | {OTHER_DOCUMENTS})
         known.update(dict.fromkeys(eqn.outvars, flow))
     return [read(var) for var in jaxpr.outvars]
+
+
+def _arity(closed: Any) -> int:
+    return len(getattr(closed, "jaxpr", closed).invars)
 
 
 def _rule(eqn: Any, flows: list[Flow]) -> Flow:
@@ -115,21 +132,43 @@ def _rule(eqn: Any, flows: list[Flow]) -> Flow:
 def _mixes_documents(eqn: Any, flows: list[Flow], block_size: int) -> bool:
     """Whether a row of the result may depend on the block's other rows."""
 
-    def axes(var: Any) -> list[int]:
+    def axes(var: Any) -> set[int]:
         shape = getattr(var.aval, "shape", ())
-        return [i for i, size in enumerate(shape) if size and size % block_size == 0]
+        return {i for i, size in enumerate(shape) if size and size % block_size == 0}
 
-    rows = [axes(var) for var, flow in zip(eqn.invars, flows, strict=True) if flow.inputs]
-    if not any(rows):
+    rows = [axes(var) for var in eqn.invars]
+    if not any(own and flow.inputs for own, flow in zip(rows, flows, strict=True)):
         return False
-    name, first = eqn.primitive.name, axes(eqn.invars[0]) if flows[0].inputs else []
-    if name in _ALONG:
-        along = eqn.params.get("dimensions") or [
-            eqn.params.get("axis", eqn.params.get("dimension"))
-        ]
-        return bool(set(along) & set(first))
-    if name == "gather":
-        numbers = eqn.params["dimension_numbers"]
-        return bool(set(numbers.start_index_map) & set(first))
     counts = [len(axes(var)) for var in eqn.outvars]
-    return not any(counts) or max(counts) > 1
+    if not any(counts) or max(*counts, *map(len, rows)) > 1:
+        return True
+    return any(own & set(across) for own, across in zip(rows, _across(eqn), strict=False))
+
+
+def _across(eqn: Any) -> list[Sequence[int]]:
+    """For the leading operands, the axes along which an operation moves or combines values."""
+    name, params = eqn.primitive.name, eqn.params
+    numbers = params.get("dimension_numbers")
+    if name in _ALONG:
+        along = params.get("dimensions", [params.get("axis", params.get("dimension"))])
+        return [along] * len(eqn.invars)
+    if name == "gather":
+        return [numbers.start_index_map]
+    if name.startswith("scatter"):
+        return [numbers.scatter_dims_to_operand_dims]
+    if name == "dot_general":
+        return list(numbers[0])
+    if name == "conv_general_dilated":
+        return [numbers.lhs_spec[1:]]
+    if name.startswith("reduce_window"):
+        return [[i for i, size in enumerate(params["window_dimensions"]) if size > 1]]
+    if name == "pad":
+        return [[i for i, widths in enumerate(params["padding_config"]) if any(widths)]]
+    if name == "fft":
+        return [range(eqn.invars[0].aval.ndim)[-len(params["fft_lengths"]) :]]
+    if name == "scan":
+        # What the body sees with one axis fewer is scanned over.
+        body = getattr(params["jaxpr"], "jaxpr", params["jaxpr"])
+        pairs = zip(eqn.invars, body.invars, strict=True)
+        return [[0] if outer.aval.ndim > inner.aval.ndim else [] for outer, inner in pairs]
+    return []

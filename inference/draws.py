@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from topica.inference import blocks, compiled
+from topica.inference.dependence import COUNTS
 from topica.inference.docs import Block
 from topica.inference.factors import (
     UNCONSTRAINED,
@@ -22,7 +23,7 @@ from topica.inference.factors import (
     Samples,
 )
 from topica.inference.plan import Plan
-from topica.inference.survey import COUNTS, float_type
+from topica.inference.survey import float_type
 
 Draw = dict[str, np.ndarray]
 

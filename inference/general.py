@@ -25,7 +25,7 @@ from topica.inference.docs import Block
 from topica.inference.factors import Factors, Normal, Point, centres
 from topica.inference.loop import Engine, State, checked, finite
 from topica.inference.plan import Plan
-from topica.inference.program import Supply, unchecked
+from topica.inference.program import Supply, log_prob, unchecked
 from topica.inference.survey import float_type
 
 BATCH_SIZE = 256
@@ -116,7 +116,11 @@ def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
         return trace
 
     def model() -> None:
-        for name, msg in given(program.function, plan.masked).items():
+        # NumPyro's checks need arrays, so sparse counts reach it as factors.
+        sparse = {name for name in plan.words if sites[name].sparse}
+        for name, msg in given(program.function, plan.masked | sparse).items():
+            if name in sparse:
+                numpyro.factor(name, log_prob(sites[name], msg).sum())
             if "log_det" in msg and not plan.point:
                 numpyro.factor(f"{name}/log_det", _total(block, msg["log_det"], sites[name].local))
 

@@ -62,7 +62,7 @@ def sample(
     fixed = jax.device_put((block, params, widths))
 
     def begin(fixed: Any, values: Values, seed: Array) -> Any:
-        jitter, key = jax.random.split(jax.random.key(seed))
+        jitter, key = jax.random.split(jax.random.PRNGKey(seed))  # the state holds plain arrays
         position = _position(plan, fixed, values, jitter)
         return _kernel(plan, fixed).init(key, options.num_warmup, position)
 

@@ -6,9 +6,9 @@ from enum import StrEnum
 
 import numpyro.distributions as dist
 
-from topica.inference.dependence import OTHER_DOCUMENTS
+from topica.inference.dependence import COUNTS, OTHER_DOCUMENTS
 from topica.inference.program import Site
-from topica.inference.survey import COUNTS, POSITION, Survey
+from topica.inference.survey import POSITION, Survey
 from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
 
 GAMMAS = (dist.Gamma, dist.Exponential)
@@ -170,6 +170,8 @@ def _why_general(survey: Survey, words: tuple[str, ...], point: bool) -> str:
     family = sites[words[0]].family
     if len(words) > 1:
         return "several sites observe the words"
+    if family is dist.MaskedDistribution:
+        return "the program masks the words"
     if family not in (Admixture, PoissonFactors, Mixture, GaussianFactors):
         return "the likelihood is not one of topica's"
     if not sites[words[0]].sparse:
@@ -180,7 +182,9 @@ def _why_general(survey: Survey, words: tuple[str, ...], point: bool) -> str:
         return "the program has a param for each document"
     local = {name for name, site in sites.items() if site.free and site.local}
     for name, site in sites.items():
-        if site.family and survey.inputs(name) & local and OTHER_DOCUMENTS in survey.inputs(name):
+        # An outcome that is centred over the corpus ties data together, and no latent values.
+        parts = [flow.inputs for flow in survey.flows[name].values()]
+        if site.family and any(OTHER_DOCUMENTS in part and part & local for part in parts):
             return f"site {name!r} ties documents together"
     if point or family is GaussianFactors:
         # Modes have closed-form updates only when the two factors are the program's only sites.
@@ -218,10 +222,10 @@ def _route(
     poisson = sites[words].family is PoissonFactors
     if poisson and site.family is dist.Dirichlet and topics.same != name:
         return other, "a Dirichlet is not conjugate to the Poisson's total rate"
+    # A global site keeps the route, and so the kind of factor, that it was fitted with.
+    hidden = {words, *(masked if site.local else ())}
     readers = [
-        sites[n]
-        for n in sites
-        if n != words and n not in masked and sites[n].family and name in survey.inputs(n)
+        sites[n] for n in sites if n not in hidden and sites[n].family and name in survey.inputs(n)
     ]
     if not readers:
         return Route.NATURAL, ""

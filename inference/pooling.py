@@ -24,6 +24,7 @@ def align(
     """
     shape = next(iter(draws.values())).shape[:2]
     reference = _unit(reference)
+    signed = {name: (x < 0).any() for name, x in draws.items()}  # a scale has no sign to flip
     topic_sum = doc_sum = np.zeros(())
     for index in np.ndindex(shape):
         topic_word, doc_topic = adapt({name: x[index] for name, x in draws.items()})
@@ -34,7 +35,7 @@ def align(
         doc_sum = doc_sum + doc_topic[:, order] * sign
         if (order != rows).any() or (sign < 0).any():
             for name, x in draws.items():
-                x[index] = _relabel(x[index], axes[name], order, sign)
+                x[index] = _relabel(x[index], axes[name], order, sign if signed[name] else None)
     return topic_sum / np.prod(shape), doc_sum / np.prod(shape)
 
 
@@ -59,16 +60,15 @@ def problems(chains: Chains) -> list[str]:
 
 
 def _relabel(
-    value: np.ndarray, axes: Sequence[str | None], order: np.ndarray, sign: np.ndarray
+    value: np.ndarray, axes: Sequence[str | None], order: np.ndarray, sign: np.ndarray | None
 ) -> np.ndarray:
     along = [i for i, name in enumerate(axes) if name == "topic"]
     cholesky = along == [value.ndim - 2, value.ndim - 1] and not np.triu(value, 1).any()
     if cholesky:
         value = value @ value.mT
-    flip = (value < 0).any()  # a scale or a share has no sign to flip
     for axis in along:
         value = np.take(value, order, axis)
-        if flip:
+        if sign is not None:
             value = value * sign.reshape([-1] + [1] * (value.ndim - axis - 1))
     return np.linalg.cholesky(value) if cholesky else value
 

@@ -10,10 +10,10 @@ from numpyro.primitives import Messenger
 from scipy import sparse
 
 from topica.inference import blocks, memory
+from topica.inference.dependence import COUNTS
 from topica.inference.draws import Draw, wordless
 from topica.inference.plan import Plan
 from topica.inference.program import unwrap
-from topica.inference.survey import COUNTS
 from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
 
 

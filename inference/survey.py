@@ -14,16 +14,17 @@ import pandas as pd
 from jax import Array
 from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
+from numpyro.distributions.transforms import Transform
 
 from topica.corpus.covariates import Covariate, freeze
-from topica.inference.dependence import Flow, analyse
+from topica.inference.dependence import COUNTS, Flow, analyse
 from topica.inference.docs import PLATE, Block, Docs, covariate_key
 from topica.inference.program import Program, Site, Supply, support_of, unchecked, unwrap
 from topica.likelihoods.distributions import TopicLikelihood
 from topica.likelihoods.layout import DENSE_HINT, SparseCounts
 
-# Inputs of a program besides its sites and covariates.
-COUNTS, LENGTHS, POSITION = "<counts>", "<lengths>", "<position>"
+# Inputs of a program besides its sites, its covariates and the counts.
+LENGTHS, POSITION = "<lengths>", "<position>"
 
 _POSITIVE_SUPPORTS = (constraints.positive, constraints.nonnegative, constraints.simplex)
 
@@ -73,7 +74,7 @@ def survey(
 
     def outputs(values: dict[str, Array], block: Block) -> dict[str, dict[str, Any]]:
         trace = program.trace(block, values)
-        classes.extend(jax.tree.structure(trace[name].get("fn")) for name in distributions)
+        classes.extend(_contents(trace[name]["fn"])[1] for name in distributions)
         return {name: _parts(site, trace[name]) for name, site in sites.items()}
 
     block = _abstract_block(size, num_words, frozen)
@@ -183,6 +184,11 @@ def _discover(
 
     try:
         jax.eval_shape(run, _abstract_block(size, num_words, {}))
+    except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
+        raise TypeError(
+            "the program is traced, so it cannot hand a site's value or the data to NumPy or to "
+            "Python's `if`; compute with jax.numpy, and choose with jnp.where"
+        ) from error
     except (TypeError, ValueError, AttributeError) as error:
         text = str(error)
         if "SparseCounts" in text:
@@ -191,7 +197,8 @@ def _discover(
             raise ValueError(
                 f"shapes in the program do not fit: {text.replace(str(size), 'n')}\n"
                 "Here n is the number of documents in a block. Let docs.plate() add that axis: "
-                "docs.num_docs is the size of the whole corpus."
+                "docs.num_docs is the size of the whole corpus. Mark the axes of one document's "
+                "value with .to_event()."
             ) from error
         raise
     return sites, dense
@@ -269,11 +276,36 @@ def _parts(site: Site, msg: dict[str, Any]) -> dict[str, list[Any]]:
         return {"distribution": jax.tree.leaves((start, support_of(msg)))}
     parts = {} if site.free else {"value": jax.tree.leaves(msg["value"])}
     if site.kind != "deterministic":
-        parts["distribution"] = jax.tree.leaves((msg["fn"], msg["scale"]))
+        arrays, fixed = _contents(msg["fn"])
+        parts["distribution"] = arrays + jax.tree.leaves(msg["scale"])
+        modules = {x.__module__.split(".")[0] for x in fixed if isinstance(x, type)}
+        if modules - {"numpyro", "topica"} and not site.sparse:
+            # A user's class may hold what it reads anywhere, even in a closure.
+            parts["distribution"].append(msg["fn"].log_prob(jnp.zeros_like(msg["value"])))
         if isinstance(inner := unwrap(msg["fn"]), TopicLikelihood):
             for part in ("shares", "topics", "group"):
                 parts[part] = jax.tree.leaves(getattr(inner, part))
     return parts
+
+
+def _contents(distribution: Any) -> tuple[list[Any], tuple[Hashable, ...]]:
+    """A distribution's arrays, and its classes and constants.
+
+    Its pytree will not do: a Multinomial's total_count, for one, is no leaf of it.
+    """
+    holders = dist.Distribution, Transform, constraints.Constraint
+    arrays, fixed, seen, waiting = list[Any](), list[Hashable](), set[int](), [distribution]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, Array | np.ndarray | np.generic):
+            arrays.append(item)
+        elif isinstance(item, int | float | str):
+            fixed.append(item)
+        elif isinstance(item, holders) and id(item) not in seen:
+            seen.add(id(item))
+            fixed.append(type(item))
+            waiting += jax.tree.leaves(vars(item), is_leaf=lambda x: hasattr(x, "__dict__"))
+    return arrays, tuple(fixed)
 
 
 def _merge(flows: list[Flow]) -> Flow:

@@ -1,0 +1,73 @@
+"""Every model keeps the contract. A new model adds one row."""
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+import pytest
+
+import topica
+from topica.testing import check_model
+
+CHECKS = {"seeds", "transform", "saving", "recovery", "nuts", "lowering"}
+
+
+def with_background(docs, num_topics, common=0.1):
+    beta = numpyro.sample("beta", dist.Dirichlet(jnp.full((num_topics, docs.num_words), 0.5)))
+    with docs.plate():
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(num_topics, 0.3)))
+        words = topica.Admixture(theta, (1 - common) * beta + common / docs.num_words)
+        numpyro.sample("words", words, obs=docs.counts)
+
+
+def adapter(sites):
+    return sites["beta"], sites["theta"]
+
+
+MODELS = {
+    "LDA": topica.LDA(3),
+    "PF": topica.PF(3),
+    "CTM": topica.CTM(3),
+    "NMF": topica.NMF(3),
+    "NMF-kl": topica.NMF(3, loss="kl"),
+    "LSA": topica.LSA(3),
+    "ProdLDA": topica.ProdLDA(3),
+    "own": topica.Model(with_background, 3, adapter=adapter),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_contract(name):
+    check_model(MODELS[name])
+
+
+def test_the_table_holds_every_model():
+    assert set(topica.models.__all__) <= set(MODELS)
+
+
+def test_an_adapter_with_unseeded_randomness_is_caught():
+    calls = []
+
+    def drifting(sites):
+        calls.append(None)
+        return sites["beta"] + 0.01 * len(calls), sites["theta"]
+
+    with pytest.raises(AssertionError, match="same seed"):
+        check_model(topica.Model(with_background, 3, adapter=drifting))
+
+
+def test_a_step_that_cannot_leave_the_host_is_caught():
+    def program(docs, num_topics):
+        with_background(docs, num_topics)
+        shape = jax.ShapeDtypeStruct(docs.lengths.shape, docs.lengths.dtype)
+        numpyro.deterministic("host", jax.pure_callback(lambda x: x, shape, docs.lengths))
+
+    with pytest.raises(AssertionError, match="CUDA and TPU"):
+        check_model(topica.Model(program, 3, adapter=adapter), skip=CHECKS - {"lowering"})
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match="takes a Model"):
+        check_model(with_background)
+    with pytest.raises(ValueError, match="skip takes"):
+        check_model(MODELS["LDA"], skip=["nut"])

@@ -1,0 +1,164 @@
+"""The contract that every model keeps, as a test for your own."""
+
+import tempfile
+import warnings
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+from scipy.linalg import subspace_angles
+from scipy.optimize import linear_sum_assignment
+
+from topica.corpus import Corpus
+from topica.fitted.fit import Fit
+from topica.fitted.model import Model
+from topica.inference import compiled
+from topica.inference.program import unchecked
+from topica.models.loading import load
+
+__all__ = ["check_model"]
+
+_RECOVERY = 0.9  # the least mean cosine between simulated and recovered topics
+
+
+def check_model(model: Model, corpus: Corpus | None = None, *, skip: Collection[str] = ()) -> None:
+    """Fit a model several times, and raise AssertionError at the first promise that it breaks.
+
+    Parameters
+    ----------
+    model : Model
+        Best with a few topics.
+    corpus : Corpus, optional
+        Small, with clear topics and the metadata that the program reads. By default one is planted.
+    skip : collection of str
+        Checks to leave out: "seeds", "transform", "saving", "recovery", "nuts" or "lowering".
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"check_model takes a Model, such as topica.Model(program), not {model!r}")
+    checks = {
+        "seeds": _seeds,
+        "transform": _transform,
+        "saving": partial(_saving, transform="transform" not in skip),
+        "recovery": _recovery,
+        "nuts": _nuts,
+        "lowering": _lowering,
+    }
+    if isinstance(skip, str) or not set(skip) <= set(checks):
+        raise ValueError(f"skip takes a list of names from {list(checks)}, not {skip!r}")
+    corpus = _planted(model.num_topics) if corpus is None else corpus
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The fit did not converge")
+        fit = model.fit(corpus, progress=False)
+        _arrays(fit, corpus)
+        for name, check in checks.items():
+            if name not in skip:
+                check(fit, corpus)
+
+
+def _planted(num_topics: int) -> Corpus:
+    """Each topic has six words of its own."""
+    rng = np.random.default_rng(0)
+    topics = np.kron(np.eye(num_topics), np.arange(3, 9)) + 0.5 / num_topics
+    shares = rng.dirichlet(np.full(num_topics, 0.2), 20 * num_topics)
+    counts = rng.multinomial(80, shares @ (topics / topics.sum(1, keepdims=True)))
+    return Corpus.from_matrix(counts, [f"word{i}" for i in range(topics.shape[1])])
+
+
+def _require(holds: Any, promise: str) -> None:
+    if not holds:
+        raise AssertionError(f"the model breaks the contract: {promise}")
+
+
+def _rows(fit: Fit, name: str, array: np.ndarray, shape: tuple[int, int]) -> None:
+    _require(array.shape == shape, f"{name} must have shape {shape}, not {array.shape}")
+    _require(np.isfinite(array).all(), f"{name} must be finite")
+    shares = (array >= 0).all() and np.allclose(array.sum(1), 1)
+    _require(fit._signed or shares, f"each row of {name} must be shares that sum to 1")
+
+
+def _arrays(fit: Fit, corpus: Corpus) -> None:
+    _require("diverged at" not in fit.stop_reason, f"the fit {fit.stop_reason}")
+    _rows(fit, "topic_word", fit.topic_word, (fit.num_topics, len(corpus.vocabulary)))
+    _rows(fit, "doc_topic", fit.doc_topic, (len(corpus), fit.num_topics))
+
+
+def _seeds(fit: Fit, corpus: Corpus) -> None:
+    same, other = (fit._refit(corpus, seed=fit.model.seed + step) for step in (0, 1))
+    # An accelerator adds in no fixed order.
+    tolerance = 0 if jax.default_backend() == "cpu" else 1e-2
+    repeated = np.allclose(same.topic_word, fit.topic_word, 0, tolerance)
+    _require(repeated, "the same seed must give the same fit")
+    differs = not np.array_equal(other.topic_word, fit.topic_word)
+    _require(differs or fit.model.default_init == "svd", "another seed must give another start")
+
+
+def _transform(fit: Fit, corpus: Corpus) -> None:
+    shares, size = fit.transform(corpus), np.abs(fit.doc_topic).sum(1).mean()
+    _rows(fit, "transform's result", shares, fit.doc_topic.shape)
+    near = np.abs(shares - fit.doc_topic).sum(1).mean() < 0.2 * size
+    _require(near, "transform must give the fitted documents nearly their fitted shares")
+    backwards = Corpus.from_matrix(
+        corpus.counts[::-1, ::-1], corpus.vocabulary[::-1], metadata=corpus.metadata.iloc[::-1]
+    )
+    alike = np.allclose(fit.transform(backwards)[::-1], shares, 0, 0.01 * size)
+    _require(alike, "transform must not depend on the order of documents or of words")
+
+
+def _saving(fit: Fit, corpus: Corpus, transform: bool) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(path := Path(folder) / "fit.topica")
+        bare = load(path)
+        loaded = bare if fit._provenance["built_in"] else load(path, program=fit.model)
+    for name in ("topic_word", "doc_topic", "vocabulary", "doc_ids"):
+        _require(
+            np.array_equal(getattr(bare, name), getattr(fit, name)), f"a file must keep {name}"
+        )
+    if transform:
+        alike = np.allclose(loaded.transform(corpus), fit.transform(corpus), 1e-3, 1e-3)
+        _require(alike, "a loaded fit must transform as the saved one did")
+
+
+def _recovery(fit: Fit, corpus: Corpus) -> None:
+    """Simulated from the posterior, since a vague prior plants nothing that can be found."""
+    simulated = fit.simulate()
+    _require(simulated.counts.shape == corpus.counts.shape, "simulate must keep the corpus's shape")
+    _require((simulated.counts != corpus.counts).nnz, "simulate must draw new words")
+    pair = fit.topic_word, fit._refit(simulated).topic_word
+    planted, found = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in pair)
+    if fit._signed:  # identified only up to a rotation
+        cosines = np.cos(subspace_angles(planted.T, found.T))
+    else:
+        cosines = (planted @ found.T)[linear_sum_assignment(planted @ found.T, maximize=True)]
+    _require(
+        cosines.mean() >= _RECOVERY,
+        f"a fit must recover simulated topics at cosine {_RECOVERY}, not {cosines.mean():.2f}",
+    )
+
+
+def _nuts(fit: Fit, corpus: Corpus) -> None:
+    sampled = fit.model.fit(
+        corpus, method="nuts", num_warmup=20, num_samples=10, num_chains=2, progress=False
+    )
+    _arrays(sampled, corpus)
+    for name, draws in sampled.draws(20).items():
+        _require(np.isfinite(draws).all(), f"NUTS's draws of {name!r} must be finite")
+        latent = name in sampled.plan.index
+        _require(not latent or np.ptp(draws, axis=0).any(), f"NUTS must move site {name!r}")
+
+
+def _lowering(fit: Fit, corpus: Corpus) -> None:
+    with mock.patch.object(compiled, "executable", wraps=compiled.executable) as spy:
+        fit.model.fit(corpus, max_passes=1, progress=False)
+    steps = {call.args[0]: call.args[1:] for call in spy.call_args_list}
+    _require(steps, "a fit must run compiled steps")
+    for function, *args in steps.values():
+        try:
+            with unchecked():
+                step = jax.jit(lambda *a, f=function: jax.tree.leaves(f(*a)))
+                jax.export.export(step, platforms=["cuda", "tpu"])(*compiled.abstract(args))
+        except (NotImplementedError, ValueError) as error:
+            _require(False, f"its steps must lower for CUDA and TPU: {error}")
