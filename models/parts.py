@@ -37,7 +37,7 @@ def first_alpha(num_topics: int) -> float:
 
 
 def logistic_normal_shares(docs: Docs, mean: Array) -> Array:
-    """The site `doc_topic`, (n, K): the softmax of `logits` ~ Normal(mean, a learned covariance)."""
+    """The site `doc_topic`, (n, K): the softmax of `logits` ~ Normal(mean, learned covariance)."""
     size = mean.shape[-1]
     constraint = constraints.scaled_unit_lower_cholesky
     scale_tril = numpyro.param("scale_tril", jnp.eye(size), constraint=constraint)

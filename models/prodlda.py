@@ -1,10 +1,14 @@
 """ProdLDA: topics multiply, and an encoder network infers the shares."""
 
+from collections.abc import Mapping
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from numpyro.distributions import constraints
 
 from topica.fitted.model import Model
 from topica.inference.docs import Docs
@@ -13,7 +17,7 @@ from topica.inference.options import positive, whole
 
 def prodlda(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:
     uniform = jnp.full((num_topics, docs.num_words), 1 / docs.num_words)
-    topics = numpyro.param("topic_word", uniform, constraint=dist.constraints.positive)
+    topics = numpyro.param("topic_word", uniform, constraint=constraints.positive)
     with docs.plate():
         logits = numpyro.sample("logits", dist.Normal(jnp.zeros(num_topics), scale).to_event(1))
         shares = numpyro.deterministic("doc_topic", jax.nn.softmax(logits))
@@ -22,26 +26,56 @@ def prodlda(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:
 
 
 def encoder(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:
-    def layer(name: str, inputs: Array, size: int, gain: float = 1.0) -> Array:
+    def layer(name: str, inputs: Array, size: int, spread: float) -> Array:
         shape = inputs.shape[1], size
-        weight = numpyro.param(
-            f"{name}_weight", lambda key: gain * jax.random.normal(key, shape) / shape[0] ** 0.5
-        )
+        weight = numpyro.param(f"{name}_weight", lambda key: spread * jax.random.normal(key, shape))
         return inputs @ weight + numpyro.param(f"{name}_bias", jnp.zeros(size))
 
+    # Inputs of unit length do the work of the paper's batch norm, one document at a time.
     lengths = docs.lengths[:, None] + 1
-    features = jax.nn.softplus(layer("first", jnp.sqrt(docs.dense_counts / lengths), hidden))
-    loc = layer("loc", features, num_topics)
-    spread = jax.nn.softplus(
-        layer("scale", jnp.hstack([features, jnp.log(lengths)]), num_topics, 0.1) - 1
-    )
+    features = jax.nn.softplus(layer("hidden", jnp.sqrt(docs.dense_counts / lengths), hidden, 0.02))
+    loc = layer("loc", features, num_topics, hidden**-0.5)
+    width = layer("scale", jnp.hstack([features, jnp.log(lengths)]), num_topics, 0.01)
     with docs.plate():
-        numpyro.sample("logits", dist.Normal(loc, spread).to_event(1))
+        numpyro.sample("logits", dist.Normal(loc, jax.nn.softplus(width - 1)).to_event(1))
+
+
+def pure_topics(sites: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """A topic's total weight cancels in the softmax, so it must not move into the shares."""
+    topics = sites["topic_word"].astype(float)
+    return topics / topics.sum(1, keepdims=True), sites["doc_topic"]
 
 
 class ProdLDA(Model):
+    """LDA with a product of topics in place of their mixture, fitted through an encoder.
+
+    ::
+
+        logits[d] ~ Normal(0, scale)                       (D, K)
+        counts[d] ~ Multinomial(softmax(softmax(logits[d]) @ log(topics)))
+
+    The topics, (K, V), are params. ``topic_word[k]`` is the word distribution of a document made
+    of topic k alone. Documents are products of topics, so measures that assume a mixture, such as
+    `topica.perplexity`, understate the fit.
+
+    Parameters
+    ----------
+    num_topics : int
+    hidden : int
+        The width of the encoder's hidden layer.
+    scale : float
+        The prior's spread; larger values give documents fewer topics.
+    seed : int
+
+    References
+    ----------
+    Srivastava and Sutton (2017). Autoencoding variational inference for topic models. ICLR.
+    """
+
     def __init__(
-        self, num_topics: int = 10, *, hidden: int = 100, scale: float = 1.0, seed: int = 0
+        self, num_topics: int = 10, *, hidden: int = 100, scale: float = 2.0, seed: int = 0
     ) -> None:
         settings = {"hidden": whole("hidden", hidden), "scale": positive("scale", scale)}
-        super().__init__(prodlda, num_topics, seed=seed, guide=encoder, settings=settings)
+        super().__init__(
+            prodlda, num_topics, seed=seed, guide=encoder, adapter=pure_topics, settings=settings
+        )
