@@ -1,10 +1,12 @@
 """Fitting a program to a corpus, and applying a fit to new documents."""
 
-from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import sparse
 
@@ -45,17 +47,18 @@ def solve(
         num_topics = plan.survey.topics_shape[-2]
     if not isinstance(init, str) and len(init) != num_topics:
         raise ValueError(f"init has {len(init)} topics, and the program has {num_topics}")
-    with ThreadPoolExecutor(1) as pool:  # SciPy finds the start while XLA compiles
-        start = pool.submit(starting_counts, init, data.counts, num_topics, seed, signed(plan))
-        batches = blocks.batches(data, size, num_topics, head=not plan.survey.grouped, seed=seed)
-        engine = kind(plan, batches, options, seed)
-        engine.prepare()
-        reader(plan, batches.blocks[0], engine.shapes)
+    # SciPy finds the start while XLA compiles.
+    start = _in_background(starting_counts, init, data.counts, num_topics, seed, signed(plan))
+    batches = blocks.batches(data, size, num_topics, head=not plan.survey.grouped, seed=seed)
+    engine = kind(plan, batches, options, seed)
+    engine.prepare()
+    reader(plan, batches.blocks[0], engine.shapes)
     outcome = loop.run(engine, start.result())
-    factors, estimates = summarise(plan, batches, engine.state)
-    for name, value in estimates.items():
-        if not np.isfinite(value).all():
-            raise ValueError(f"site {name!r} is not finite: the fit {outcome.reason}")
+    with loop.uninterrupted():
+        factors, estimates = summarise(plan, batches, engine.state)
+        for name, value in estimates.items():
+            if not np.isfinite(value).all():
+                raise ValueError(f"site {name!r} is not finite: the fit {outcome.reason}")
     return Solution(factors, estimates, outcome)
 
 
@@ -89,6 +92,8 @@ def fold_in(
         if plan.all_sites[name].free and not plan.all_sites[name].local:
             held = name in plan.sites and (plan.general or isinstance(factor, Samples))
             shared[name] = Point(estimates[name]) if held else factor
+    # The fit may have been made at the other precision.
+    shared = jax.tree.map(lambda x: np.asarray(x, float_type()), shared)
     noise = {} if plan.general else ascent.make_noise(shared, np.random.default_rng(0))
     local = []
     for block in batches.blocks:
@@ -104,6 +109,20 @@ def signed(plan: Plan) -> bool:
     """Whether the topics may be negative."""
     flows = plan.survey.flows[plan.words[0]]
     return plan.likelihood is GaussianFactors and not flows["topics"].positive
+
+
+def _in_background(function: Callable[..., Any], *args: Any) -> Future[Any]:
+    """Unlike an executor's thread, this one delays neither Ctrl-C nor the interpreter's exit."""
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
 
 
 def _block_size(plan: Plan, data: blocks.Data, options: Options) -> int:

@@ -1,9 +1,12 @@
 """The one training loop: passes, the stopping rule, progress, Ctrl-C and divergence."""
 
 import math
+import signal
 import sys
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import jax
@@ -89,13 +92,11 @@ class Outcome(NamedTuple):
 def run(engine: Engine, start: np.ndarray) -> Outcome:
     options, objectives, aborted = engine.options, list[float](), True
     converged, reason = False, f"reached max_passes={options.max_passes}"
+    bar = progress_bar(options.progress, "fit", "pass", None)
+    good = None  # until the start has been taken up, there is no fit to keep
     try:
         engine.begin(start)
-    except Diverged as error:
-        raise ValueError(f"the program is not finite at the start, in site {error}") from None
-    good = engine.state
-    bar = progress_bar(options.progress, "fit", "pass", None)
-    try:
+        good = engine.state
         while len(objectives) < options.max_passes and not converged:
             before = engine.state
             objective = engine.advance()
@@ -109,9 +110,13 @@ def run(engine: Engine, start: np.ndarray) -> Outcome:
         engine.finish()
         aborted = False
     except KeyboardInterrupt:
+        if good is None:
+            raise
         converged, reason = False, f"interrupted after {len(objectives)} passes"
     except Diverged as error:
-        engine.state = good
+        if good is None:
+            raise ValueError(f"the program is not finite at the start, in site {error}") from None
+        engine.state, converged = good, False
         reason = (
             f"diverged at pass {len(objectives) + 1}, in site {error}; this is the last good "
             "state. Try a lower learning_rate, or tighter priors"
@@ -119,6 +124,24 @@ def run(engine: Engine, start: np.ndarray) -> Outcome:
     finally:
         bar.close()
     return Outcome(objectives, converged, reason, aborted)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ignore one Ctrl-C, which would lose a fit that only needs collecting. Not a second."""
+
+    def restore(*_: Any) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, restore)
+    try:
+        yield
+    finally:
+        restore()
 
 
 def progress_bar(show: bool | None, label: str, unit: str, total: int | None) -> Any:

@@ -30,6 +30,8 @@ class Options:
         object.__setattr__(self, "tol", positive("tol", self.tol, or_zero=True))
         if self.learning_rate is not None:
             object.__setattr__(self, "learning_rate", positive("learning_rate", self.learning_rate))
+        if self.progress not in (None, True, False):
+            raise TypeError(f"progress must be True, False or None, not {self.progress!r}")
         if self.optimizer is None:
             return
         if self.learning_rate is not None:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -16,11 +17,12 @@ from topica.fitted import adapters, fitting, simulation, storage
 from topica.fitted.posterior import to_arviz
 from topica.fitted.record import Record
 from topica.fitted.topics import Topics
-from topica.inference import draws, driver, memory
+from topica.inference import draws, driver, memory, starts
 from topica.inference.axes import name_axes
 from topica.inference.factors import UNCONSTRAINED, Point, Samples
 from topica.inference.options import Options, whole
 from topica.inference.plan import Plan
+from topica.inference.survey import float_type
 
 if TYPE_CHECKING:
     from topica.fitted.model import Model
@@ -31,6 +33,8 @@ class Fit(Topics):
 
     `Model.fit` and `topica.load` make these; the constructor is not public.
     """
+
+    _fitted_as: tuple[Any, Any] | None = None  # precision and program identity; never saved
 
     def __init__(self, record: Record, model: "Model | None", options: Options) -> None:
         super().__init__(
@@ -165,6 +169,16 @@ class Fit(Topics):
         then = {name: value.shape for name, value in record.estimates.items()}
         if now != then:
             raise ValueError(f"the program has sites {now}, but the one that was fitted had {then}")
+        for name, prior in record.plan["prior"].items():
+            if (given := fitting.prior_name(plan.sites[name])) != prior:
+                raise ValueError(f"site {name!r} is a {given}, but it was fitted as a {prior}")
+        precision, identity = self._fitted_as or (None, None)
+        if identity and precision == float_type() and identity != plan.survey.identity:
+            warnings.warn(
+                "The program has changed since this fit, perhaps through a global variable, and "
+                "is used as it is now. Pass such values with settings= to keep them with the fit.",
+                stacklevel=3,
+            )
         return plan
 
     def _draws(self, seed: int) -> Iterator[dict[str, np.ndarray]]:
@@ -190,4 +204,6 @@ class Fit(Topics):
     def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> "Fit":
         """The same model and options on another corpus, by SVI and without a progress bar."""
         options = dataclasses.replace(self._options, method="svi", progress=False)
+        if init is None and self._provenance["options"]["init"] in starts.NAMES:
+            init = self._provenance["options"]["init"]
         return fitting.fit(self.model._replace(seed=seed), corpus, options, init)

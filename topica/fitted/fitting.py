@@ -16,11 +16,13 @@ from topica.fitted import adapters
 from topica.fitted.record import Record
 from topica.fitted.settings import encode_settings
 from topica.fitted.topics import Topics
-from topica.inference import blocks, driver, nuts, pooling, starts
+from topica.inference import blocks, driver, loop, nuts, pooling, starts
 from topica.inference.axes import name_axes
 from topica.inference.factors import Point, Samples
 from topica.inference.options import Options
 from topica.inference.plan import Plan
+from topica.inference.program import Site
+from topica.inference.survey import float_type
 
 if TYPE_CHECKING:
     from topica.fitted.fit import Fit
@@ -39,10 +41,38 @@ def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
         nuts.require_memory(plan, data, options)
 
     solution = driver.solve(plan, data, model.num_topics, init, options, model.seed)
+    with loop.uninterrupted():
+        record = _record(model, corpus, plan, solution, options, init)
+    if options.method == "nuts" and solution.outcome.aborted:
+        reason = f"NUTS did not run, and this is its SVI start: {record.stop_reason}"
+        record = dataclasses.replace(record, stop_reason=reason)
+    elif options.method == "nuts":
+        record = _sampled(model, plan, data, record, options)
+    with loop.uninterrupted():
+        result = model.result_type(record, model, options)
+    result._fitted_as = float_type(), plan.survey.identity
+    if not record.converged:
+        warnings.warn(f"The fit did not converge: {record.stop_reason}.", stacklevel=3)
+    return result
+
+
+def prior_name(site: Site) -> str:
+    return site.family.__name__ if site.family else "param"
+
+
+def _record(
+    model: "Model",
+    corpus: Corpus,
+    plan: Plan,
+    solution: driver.Solution,
+    options: Options,
+    init: Any,
+) -> Record:
+    counts, signed = corpus.counts, driver.signed(plan)
     topic_word, doc_topic = adapters.adapt(model.adapter, solution.estimates, signed)
     outcome, kinds = solution.outcome, {n: plan.sites[n].kind for n in solution.estimates}
     passes = pd.RangeIndex(1, len(outcome.objectives) + 1, name="pass")
-    record = Record(
+    return Record(
         topic_word=topic_word,
         doc_topic=doc_topic,
         signed=signed,
@@ -51,7 +81,7 @@ def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
         word_counts=np.asarray(counts.sum(0), float),
         lengths=np.asarray(counts.sum(1), float),
         metadata=corpus.metadata.copy(),
-        covariates=covariates,
+        covariates=dict(plan.survey.program.covariates),
         prior_columns=_prior_columns(plan),
         kinds=kinds,
         local=frozenset(name for name, site in plan.all_sites.items() if site.local),
@@ -64,24 +94,29 @@ def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
         stop_reason=outcome.reason,
         provenance=_provenance(model, corpus, options, init),
     )
-    if options.method == "nuts" and not outcome.aborted:
-        record = _sampled(model, plan, data, record, options)
-    if not record.converged:
-        warnings.warn(f"The fit did not converge: {record.stop_reason}.", stacklevel=3)
-    return model.result_type(record, model, options)
 
 
 def _sampled(
     model: "Model", plan: Plan, data: blocks.Data, svi: Record, options: Options
 ) -> Record:
-    whole = blocks.batches(data, data.num_docs, model.num_topics, head=not plan.survey.grouped)
-    chains = nuts.sample(plan, whole.blocks[0], svi.factors, svi.estimates, options, model.seed)
+    try:
+        whole = blocks.batches(data, data.num_docs, model.num_topics, head=not plan.survey.grouped)
+        chains = nuts.sample(plan, whole.blocks[0], svi.factors, svi.estimates, options, model.seed)
+    except KeyboardInterrupt:
+        chains = None
     if chains is None:
         reason = "interrupted before NUTS drew anything; this is its SVI start"
         return dataclasses.replace(svi, converged=False, stop_reason=reason)
+    with loop.uninterrupted():
+        return _pooled(model, plan, svi, chains, options)
+
+
+def _pooled(
+    model: "Model", plan: Plan, svi: Record, chains: nuts.Chains, options: Options
+) -> Record:
     topic_word, doc_topic = pooling.align(
         chains.draws,
-        name_axes(model._task(), plan, data.counts.shape[1]),
+        name_axes(model._task(), plan, len(svi.vocabulary)),
         lambda draw: adapters.adapt(model.adapter, {**svi.estimates, **draw}, svi.signed),
         svi.topic_word,
     )
@@ -113,11 +148,18 @@ def _start(init: Any, vocabulary: list[str], signed: bool) -> Any:
             raise ValueError(f"init must be one of {starts.NAMES}, a fit or an array, not {init!r}")
         return init
     if isinstance(init, Topics):
-        columns = pd.Index(init.vocabulary).get_indexer(vocabulary)
-        if (columns < 0).all():
-            raise ValueError("the fit given as init shares no word with this corpus")
-        init = np.where(columns >= 0, init.topic_word[:, columns], 0)
-    weights = np.array(init, float)
+        init = pd.DataFrame(init.topic_word, columns=init.vocabulary)
+    if isinstance(init, pd.DataFrame) and init.columns.inferred_type == "string":
+        if not init.columns.isin(vocabulary).any():
+            raise ValueError("the topics given as init share no word with this corpus")
+        init = init.reindex(columns=vocabulary, fill_value=0)
+    try:
+        weights = np.array(init, float)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"init must be one of {starts.NAMES}, a fit or an array of numbers, not this "
+            f"{type(init).__name__}"
+        ) from None
     if weights.ndim != 2 or weights.shape[1] != len(vocabulary):
         raise ValueError(f"init must have shape (topics, {len(vocabulary)}), not {weights.shape}")
     if not np.isfinite(weights).all() or not weights.any(1).all():
@@ -134,8 +176,7 @@ def _plan_table(plan: Plan, sampled: bool) -> pd.DataFrame:
         how = str(route), plan.reasons[name]
         if sampled:
             how = ("nuts", "") if site.kind == "latent" else ("fixed", "held at its SVI estimate")
-        prior = site.family.__name__ if site.family else "param"
-        rows[name] = ("document" if site.local else "global", prior, *how)
+        rows[name] = ("document" if site.local else "global", prior_name(site), *how)
     columns = ["scope", "prior", "route", "reason"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("site")
 
@@ -167,5 +208,6 @@ def _provenance(model: "Model", corpus: Corpus, options: Options, init: Any) -> 
             **{name: module.__version__ for name, module in modules.items()},
         },
         "device": jax.devices()[0].device_kind,
+        "precision": float_type().name,
         "corpus": corpus._fingerprint(),
     }

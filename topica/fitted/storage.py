@@ -102,7 +102,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Record, list[str]]:
         raise
     except (
         *(zipfile.BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError),
-        *(LookupError, AttributeError, TypeError, ValueError),
+        *(LookupError, AttributeError, OverflowError, TypeError, ValueError),
     ) as error:
         raise damaged(path, error) from error
 

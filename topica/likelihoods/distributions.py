@@ -33,7 +33,8 @@ class TopicLikelihood(dist.Distribution):
         if shares.ndim not in (1, 2) or shares.shape[-1] != topics.shape[-2]:
             raise ValueError(
                 f"{name} takes shares of shape (documents, topics) first, then the topics; got "
-                f"shares with {shares.shape[1:] or shares.shape} a document and topics {topics.shape}"
+                f"shares with {shares.shape[1:] or shares.shape} a document and topics "
+                f"{topics.shape}"
             )
         if group is not None:
             group = jnp.asarray(group)

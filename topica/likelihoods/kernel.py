@@ -134,7 +134,9 @@ def _over_tail(
         return body(carry, rows, words, values)
 
     def by_document(by_run: Array) -> Array:
-        return _add(jnp.zeros((counts.shape[0], *by_run.shape[2:]), by_run.dtype), counts.rows, by_run)
+        return _add(
+            jnp.zeros((counts.shape[0], *by_run.shape[2:]), by_run.dtype), counts.rows, by_run
+        )
 
     carry, outputs = lax.scan(step, start, (counts.rows, counts.words, counts.values))
     return carry, jax.tree.map(by_document, outputs)
