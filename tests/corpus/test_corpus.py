@@ -204,3 +204,20 @@ def test_counts_and_tokens_need_no_jax_or_text_library():
         "print({'jax', 'regex', 'snowballstemmer', 'stop_words', 'formulaic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_words_in_nearly_every_document_go_by_default():
+    texts = [
+        " ".join(["nation"] * (d < 81) + ["war"] * (d < 80) + [f"w{d // 2}x{i}" for i in range(20)])
+        for d in range(100)
+    ]
+    with pytest.warns(UserWarning, match=r"1 words .*\('nation'\).* max_df=1.0"):
+        vocabulary = Corpus.from_texts(texts).vocabulary
+    assert "war" in vocabulary and "nation" not in vocabulary
+    for kept in (
+        Corpus.from_texts(texts, max_df=1.0),
+        Corpus.from_texts(texts, min_df=1),
+        Corpus.from_texts(texts[:99]),
+        Corpus.from_texts(["nation oak", "nation elm"] * 50),
+    ):
+        assert "nation" in kept.vocabulary

@@ -13,7 +13,7 @@ from scipy import sparse
 from topica.corpus import inputs
 from topica.corpus.messages import some, warn
 from topica.corpus.order import TokenOrder, encode
-from topica.corpus.pruning import Pruning
+from topica.corpus.pruning import Pruning, common_word_limit
 from topica.corpus.text import Recipe, resolve_stopwords
 
 # From this many documents on, a word that only one of them uses is pruned by default.
@@ -148,7 +148,9 @@ class Corpus:
             lower-casing. It is not saved with a fit.
         min_df, max_df
             Keep words in at least and at most this many documents (int) or this share (float).
-            By default `min_df` is 2 from 100 documents on, and 1 below that.
+            By default `min_df` is 2 from 100 documents on, and 1 below that. If neither is
+            given, such a corpus also gets ``max_df=0.8``, with a warning that names the words
+            removed, unless it has under 1,000 distinct words.
         max_features
             Then keep only this many of the most frequent words.
         """
@@ -160,9 +162,8 @@ class Corpus:
         items = inputs.as_list(texts, "texts")
         table = inputs.document_table(texts, len(items), metadata, id)
         checked = inputs.text_list(items, table.index)
-        if min_df is None and sum(bool(text and text.strip()) for text in checked) >= _PRUNE_FROM:
-            min_df = 2
-        pruning = Pruning(min_df, max_df, max_features)
+        large = sum(bool(text and text.strip()) for text in checked) >= _PRUNE_FROM
+        pruning = Pruning(2 if large and min_df is None else min_df, max_df, max_features)
         recipe = Recipe.build(language, stopwords, extra_stopwords, stem, ngrams, tokenizer)
 
         sentences = (recipe.sentences(text) if text else [] for text in checked)
@@ -177,6 +178,8 @@ class Corpus:
                 f"Only {len(order.ids)} tokens are left of {written} words. Numbers, symbols and "
                 "stop words are removed: check stopwords=, or pass your own tokenizer=."
             )
+        if large and min_df is None and max_df is None:
+            pruning = Pruning(2, common_word_limit(corpus.counts, words), max_features)
         reasons = [_why_empty(text, recipe) for text in checked]
         return corpus._pruned(pruning, reasons)
 

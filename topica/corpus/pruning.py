@@ -6,7 +6,10 @@ from numbers import Integral, Real
 import numpy as np
 from scipy import sparse
 
-from topica.corpus.messages import warn
+from topica.corpus.messages import some, warn
+
+_COMMON_ABOVE = 0.8
+_PROSE_WORDS = 1000  # with fewer distinct words, one that is everywhere may well be a topic's own
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,23 @@ class Pruning:
         if share < 0.5:
             warn(f"Pruning with {limits} removed {1 - share:.0%} of the tokens.")
         return keep
+
+
+def common_word_limit(counts: sparse.csr_array, words: list[str]) -> float | None:
+    """The default `max_df`. Long documents share words that would head every topic."""
+    if len(words) < _PROSE_WORDS:
+        return None
+    docs = np.bincount(counts.indices, minlength=len(words))
+    common = np.flatnonzero(docs / np.count_nonzero(np.diff(counts.indptr)) > _COMMON_ABOVE)
+    if not len(common):
+        return None
+    totals = counts[:, common].sum(0)
+    named = some((words[j] for j in common[np.argsort(-totals, kind="stable")]), 8)
+    warn(
+        f"Removed {len(common)} words that over {_COMMON_ABOVE:.0%} of the documents use "
+        f"({named}). To keep them, pass max_df=1.0."
+    )
+    return _COMMON_ABOVE
 
 
 def _is_number(value: object, kind: type) -> bool:
