@@ -125,6 +125,8 @@ def make_plan(
         and (sites[name].family is not dist.Unit or survey.inputs(name) & data)
     )
 
+    if guide is not None:
+        _check_blind(survey, guide, masked)
     guided = _guided(survey, guide)
     why = "the guide asks for it" if general or guide else _why_general(survey, words, point)
     if why:
@@ -142,6 +144,18 @@ def make_plan(
     routes = {name: route for name, (route, _) in chosen.items()}
     reasons = {name: reason for name, (_, reason) in chosen.items()}
     return Plan(survey, guide, point, words, masked, routes, reasons)
+
+
+def _check_blind(survey: Survey, guide: Survey, masked: frozenset[str]) -> None:
+    """Refuse a guide through which a masked outcome would reach the result."""
+    read = frozenset[str]().union(*map(guide.inputs, guide.program.sites))
+    for name in sorted(masked):
+        outcome = survey.flows[name]["value"].inputs & survey.program.covariates.keys()
+        if outcome & read:
+            raise ValueError(
+                f"the guide reads the outcome that site {name!r} observes, which transform must "
+                "not use; fit with a guide that reads only the words and the covariates"
+            )
 
 
 def _guided(survey: Survey, guide: Survey | None) -> set[str]:

@@ -1,6 +1,7 @@
 """Running a program forwards, with its observations cleared."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import jax
@@ -22,6 +23,14 @@ def simulate(
 ) -> tuple[sparse.csr_array, Draw]:
     """New counts, and every other site's value. Latent sites not `given` come from the prior."""
     _check(plan, data)
+    drawn_afresh = {n for n, site in plan.sites.items() if site.kind == "latent"} - set(given)
+    for name, site in plan.sites.items():
+        if site.family is dist.Unit and plan.survey.inputs(name) & drawn_afresh:
+            warnings.warn(
+                f"Running the program forwards ignores the factor {name!r}, so this draw is from "
+                "the prior without it.",
+                stacklevel=4,
+            )
     words = plan.words[0]
     rng = np.random.default_rng([seed, 2])
     sparse_sampler = plan.likelihood in (Admixture, Mixture, PoissonFactors)

@@ -318,6 +318,16 @@ def test_a_mistake_in_a_guide_gets_advice(guide, advice):
         planned(lda(), guide=guide)
 
 
+def test_transform_refuses_a_guide_that_reads_the_outcome():
+    def guide(docs, num_topics):
+        with docs.plate():
+            numpyro.sample("doc_topic", dist.Dirichlet(jnp.ones(K) + docs["stars"][:, None]))
+
+    assert planned(lda(more=rating), guide=guide).routes["doc_topic"] == "guide"
+    with pytest.raises(ValueError, match="guide reads the outcome"):
+        planned(lda(more=rating), words_only=True, guide=guide)
+
+
 def test_missing_adapter_sites_are_refused_before_fitting(toy):
     def program(docs, num_topics):
         beta = topics(docs)

@@ -118,6 +118,21 @@ def test_posterior_simulation_follows_the_data(method, request):
     assert drawn[0].metadata.index.tolist() == list("abcd")
 
 
+def test_simulation_says_what_it_leaves_out(corpus):
+    def program(docs, num_topics):
+        conjugate(docs, num_topics)
+        level = numpyro.sample("level", dist.Normal(0, 1))
+        numpyro.factor("penalty", -level)
+        with docs.plate():
+            numpyro.sample("pages", dist.Normal(level, 1), obs=jnp.log(docs["pages"]))
+
+    like = topica.Corpus.from_matrix(COUNTS, WORDS, metadata=corpus.metadata.assign(pages=STARS))
+    with pytest.warns(match="factor 'penalty'"), pytest.warns(match="cannot be undone"):
+        drawn = topica.Model(program, 1).simulate(like)
+    np.testing.assert_array_equal(drawn.metadata["pages"], STARS)
+    assert drawn.truth["pages"].shape == (4,)
+
+
 @pytest.mark.parametrize("signed", [False, True])
 def test_labels_and_signs_are_aligned(signed):
     rng = np.random.default_rng(0)

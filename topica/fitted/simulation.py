@@ -1,5 +1,7 @@
 """Simulated corpora."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -38,11 +40,18 @@ def corpus(
     metadata, covariates = metadata.copy(), plan.survey.program.covariates
     for name, value in values.items():
         site = plan.sites[name]
-        if site.kind != "observed" or not site.local or site.shape:
+        if site.kind != "observed":
             continue
-        source = covariates.get(plan.survey.flows[name]["value"].same or "")
-        if source is None:  # the program transforms its column, so the draw is on another scale
-            metadata[name] = value
+        flow = plan.survey.flows[name]["value"]
+        if flow.inputs.isdisjoint(covariates):
+            continue
+        source = covariates.get(flow.same or "")
+        if source is None or source.kind == "design" or site.shape:
+            warnings.warn(
+                f"Site {name!r} observes a function of the metadata, which cannot be undone: its "
+                f"draw is in truth[{name!r}], and the metadata keeps the observed values.",
+                stacklevel=3,
+            )
         elif source.kind == "factor":
             metadata[source.key] = np.array(source.levels, object)[value]  # type: ignore[attr-defined]
         else:
