@@ -120,7 +120,7 @@ def _pooled(
         lambda draw: adapters.adapt(model.adapter, {**svi.estimates, **draw}, svi.signed),
         svi.topic_word,
     )
-    means = {name: x.mean((0, 1), dtype=float).astype(x.dtype) for name, x in chains.draws.items()}
+    means = {name: np.asarray(x.mean((0, 1), float), x.dtype) for name, x in chains.draws.items()}
     factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
     for name, x in chains.draws.items():
         factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if name in svi.local else x)
