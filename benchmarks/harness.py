@@ -40,11 +40,12 @@ def run(
     metadata: pd.DataFrame | None = None,
     design: np.ndarray | None = None,
     python: str | None = None,
+    limit: float | None = None,
 ) -> tuple[Record, Arrays]:
     """Fit in a new process with no compile cache, and return what it measured and its arrays.
 
-    `python` is another environment's interpreter. The record's ``status`` is "ok", "not installed"
-    or "failed"; the last two come with a ``reason`` and no arrays.
+    `python` is another environment's interpreter. The record's ``status`` is "ok", "not installed",
+    "failed", or "stopped" after `limit` seconds; all but the first come with a ``reason`` and no arrays.
     """
     task = {
         "implementation": implementation,
@@ -74,7 +75,10 @@ def run(
                 env=env,
                 capture_output=True,
                 text=True,
+                timeout=limit,
             )
+        except subprocess.TimeoutExpired:
+            return {"status": "stopped", "reason": f"still running after {limit:g} s"}, {}
         except OSError as error:
             return {"status": "not installed", "reason": str(error)}, {}
         if done.returncode:

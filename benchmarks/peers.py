@@ -59,6 +59,7 @@ JOBS = {
 
 # Peers that cannot share our environment, and the variable that names each one's interpreter.
 INTERPRETERS = {"rust": "TOPICA_RUST_PYTHON", "ptm": "TOPICA_PTM_PYTHON"}
+PEERS_ONLY = {"STM", "DMR"}  # models that topica does not have
 SMOKE_DOCS, SMOKE_ITERATIONS = 300, 3
 
 COLUMNS: list[harness.Column] = [
@@ -139,6 +140,7 @@ def run_job(name: str, args: argparse.Namespace) -> Iterator[Record]:
             metadata=metadata if "prevalence" in job.settings else None,
             design=design_matrix(peer.design, metadata) if peer.design else None,
             python=python,
+            limit=args.limit,
         )
         if not arrays:
             return record
@@ -161,7 +163,7 @@ def run_job(name: str, args: argparse.Namespace) -> Iterator[Record]:
     for seed in args.seeds:
         ours = None
         for peer in [Peer("topica", settings=job.settings), *job.peers]:
-            if peer.name not in args.only:
+            if peer.name not in args.only or (peer.name == "topica" and job.model in PEERS_ONLY):
                 continue
             record = {"job": name, "implementation": peer.name, "seed": seed, **measure(peer, seed)}
             if record["status"] == "ok":
@@ -183,6 +185,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--seeds", type=int, nargs="+", default=[1], help="one fit a library for each; default: 1")
     add("--json", type=Path, metavar="FILE", help="write every record here")
     add("--keep", type=Path, metavar="FOLDER", help="keep each fit's arrays here")
+    add("--limit", type=float, metavar="SECONDS", help="stop a fit's process after this long")
     add("--smoke", action="store_true", help="check the set-up on a few documents and iterations")
     data = os.environ.get("TOPICA_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")
     add("--data", type=Path, metavar="FOLDER", default=data, help="default: $TOPICA_DATA")
