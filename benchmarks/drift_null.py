@@ -10,9 +10,9 @@ import numpy as np
 import topica
 
 LEVEL = 0.05
-NUM_TOPICS, NUM_WORDS, LENGTH = 6, 500, 80
+NUM_TOPICS, NUM_WORDS, LENGTH = 4, 200, 60
 EVEN = np.full(NUM_TOPICS, 0.3)
-UNEVEN = np.array([0.6, 0.2, 0.4, 0.2, 0.3, 0.3]), np.array([0.2, 0.6, 0.2, 0.4, 0.3, 0.2])
+UNEVEN = np.array([0.6, 0.2, 0.4, 0.2]), np.array([0.2, 0.6, 0.2, 0.4])
 # Each corpus's Dirichlet prior on shares, and how much of topic 0 is replaced in B.
 SCENARIOS = {
     "nothing differs": (EVEN, EVEN, 0.0),
@@ -67,10 +67,11 @@ def study(name: str, args: argparse.Namespace) -> str:
     )
 
 
-def cost(args: argparse.Namespace) -> str:
+def cost() -> str:
+    """Call this first: its first fit is timed as cold."""
     corpus = topica.datasets.council().corpus
     early = corpus.metadata["year"] <= corpus.metadata["year"].median()
-    corpora = corpus.subset(early.to_numpy()), corpus.subset(~early.to_numpy())
+    corpora = corpus.subset(early), corpus.subset(~early)
 
     def seconds(seed: int) -> float:
         start = time.perf_counter()
@@ -81,10 +82,10 @@ def cost(args: argparse.Namespace) -> str:
     later = float(np.median([seconds(seed) for seed in range(1, 6)]))
     a, b = (topica.LDA(num_topics=6, seed=1).fit(part, progress=False) for part in corpora)
     start = time.perf_counter()
-    topica.compare(a, b, null="permutation", corpora=corpora, num_permutations=args.permutations)
+    topica.compare(a, b, null="permutation", corpora=corpora, num_permutations=99)
     test = time.perf_counter() - start
     return (
-        f"{args.permutations} permutations of the council corpus took {test:.1f} s: "
+        f"99 permutations of the council corpus took {test:.1f} s: "
         f"{test / first:.1f} cold fits ({first:.2f} s, compiling included), or {test / later:.1f} "
         f"fits from a fresh start on the compiled step ({later:.2f} s)."
     )
@@ -94,13 +95,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["cost", "errors"])
     parser.add_argument("--pairs", type=int, default=40, help="pairs of corpora in each scenario")
-    parser.add_argument("--docs", type=int, default=400, help="documents in each corpus")
-    parser.add_argument("--permutations", type=int, default=99)
+    parser.add_argument("--docs", type=int, default=150, help="documents in each corpus")
+    parser.add_argument("--permutations", type=int, default=19, help="for each pair")
     args = parser.parse_args()
-    jax.config.update("jax_enable_compilation_cache", False)
     print(harness.describe_machine(), end="\n\n")
-    if args.only != "errors":  # first, while nothing has been compiled
-        print(cost(args), end="\n\n", flush=True)
+    if args.only != "errors":
+        jax.config.update("jax_enable_compilation_cache", False)
+        print(cost(), end="\n\n", flush=True)
     if args.only != "cost":
         print(f"| Scenario | Unchanged, p <= {LEVEL} | Any of those drifted | Caught | Untested |")
         print("|---" * 5 + "|")

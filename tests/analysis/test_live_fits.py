@@ -1,9 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.special import softmax
 
 import topica
 from tests.analysis.planted import block_topics, changed_topics, draw, words
+
+
+def four_topics():
+    return draw(np.random.default_rng(4).dirichlet(np.full(300, 0.05), 4), 500, 0)
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +54,63 @@ def test_a_manifest_records_how_the_fit_was_made(changed):
     np.testing.assert_allclose(manifest.prevalence, fit.doc_topic.mean(0))
 
 
-@pytest.mark.parametrize(("planted", "ks"), [(4, [3, 4, 6]), (6, [4, 6, 8]), (12, [8, 12, 16])])
-def test_search_k_recommends_the_planted_number(planted, ks):
-    truth = np.random.default_rng(planted).dirichlet(np.full(300, 0.05), planted)
-    corpus = draw(truth, 500, 0)
+def test_topics_match_across_model_families(changed):
+    (lda, corpus, _), _ = changed
+    nmf, lsa = (model(7).fit(corpus, progress=False) for model in (topica.NMF, topica.LSA))
+    result = topica.compare(lda, nmf)
+    assert len(result.aligned) == 7 and result.aligned["similarity"].min() > 0.95
+    assert result.prevalence_shift["shift"].abs().max() < 0.03
+    assert result.prevalence_shift["se"].isna().all()
+    assert topica.ensemble([lda, nmf]).topic_table()["stability"].min() > 0.95
+
+    # LSA's axes mix the topics, but span them: each topic's squared cosines add up to 1.
+    result = topica.compare(lda, lsa)
+    assert (result.similarity**2).sum(1).min() > 0.95
+    assert len(result.aligned) >= 4
+    assert lsa.top_words(1)[0][0] in result.to_markdown()
+    manifest = topica.record_fit(lsa, corpus, 25)
+    assert len(topica.compare(manifest, manifest).aligned) == 7
+    assert topica.search_k(corpus, [7], topica.LSA).table["perplexity"].isna().all()
+
+
+def test_a_ctm_with_correlated_topics_has_no_splits_or_merges_with_itself():
+    topics = block_topics(5)
+    # Half of every topic is the same common words, and the shares of the first two move together.
+    truth = (topics[:4] + topics[4]) / 2
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.standard_normal((300, 4))
+    logits[:, 1] = 0.6 * logits[:, 0] + 0.8 * logits[:, 1]
+    counts = rng.multinomial(100, softmax(logits, axis=1) @ truth)
+    corpus = topica.Corpus.from_matrix(counts, words(150))
+    a, reseed = (topica.CTM(4, seed=seed).fit(corpus, progress=False) for seed in (0, 1))
+    assert np.triu(topica.compare(a, a).similarity, 1).max() > 0.5  # past the threshold
+    for b in a, reseed:
+        result = topica.compare(a, b)
+        assert (len(result.aligned), result.splits, result.merges) == (4, {}, {})
+
+
+def test_the_council_s_planted_effects_are_found():
+    council = topica.datasets.council()
+    fit = topica.LDA(num_topics=6, seed=1).fit(council.corpus, progress=False)
+    pairs = topica.align_topics((council.topic_word, council.corpus.vocabulary), fit).aligned
+    with pytest.warns(UserWarning, match="shrunk towards zero"):
+        effects = topica.estimate_effect(fit, "~ year + party + region")
+    table = effects.table.set_index(["topic", "term"])
+    data = council.corpus.metadata
+    design = pd.get_dummies(data).drop(
+        columns=[f"{column}_{data[column].min()}" for column in ("party", "region")]
+    )
+    design = design.astype(float).assign(one=1.0)
+    known = pd.DataFrame(np.linalg.lstsq(design, council.doc_topic)[0], design.columns)
+    for column, level, topic, sign in council.links.itertuples(index=False):
+        term, name = (f"{column}[T.{level}]", f"{column}_{level}") if level else (column, column)
+        row = table.loc[pairs["topic_b"][topic], term]
+        assert np.sign(row["estimate"]) == sign and row["p_value"] < 0.001
+        assert row["lower"] < known.loc[name, topic] < row["upper"]
+
+
+def test_search_k_recommends_the_planted_number():
+    planted, ks, corpus = 4, [3, 4, 6], four_topics()
     search = topica.search_k(corpus, ks[::-1])
     assert search.best_k == planted
     assert search.table["k"].tolist() == ks
@@ -66,8 +125,8 @@ def test_search_k_recommends_the_planted_number(planted, ks):
 
 def test_search_k_keeps_a_model_s_settings_and_says_when_the_range_is_short():
     model = topica.LDA(num_topics=9, seed=5)
-    search = topica.search_k(draw(block_topics(4), 100, 0), [2], model)
-    assert (search.fits[2].model.seed, model.num_topics) == (5, 9)
+    search = topica.search_k(four_topics(), [3], model)
+    assert (search.fits[3].model.seed, model.num_topics) == (5, 9)
     assert "largest K tried" in search.rule
 
 

@@ -163,3 +163,11 @@ def test_perplexity_reports_what_it_cannot_score():
 def test_analysis_does_not_import_jax():
     code = "import sys, topica.analysis; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_long_word_list_is_counted_in_blocks(monkeypatch):
+    truth = block_topics(3)
+    arguments = (truth, words(90)), draw(truth, 200, 0), "umass"
+    whole = coherence(*arguments, n=30)
+    monkeypatch.setattr("topica.analysis.cooccurrence._BLOCK", 1)
+    np.testing.assert_array_equal(coherence(*arguments, n=30), whole)

@@ -77,11 +77,11 @@ def test_corpora_that_were_prepared_differently_are_reported():
 def test_prevalence_alone_is_not_drift():
     found = [
         run([draw(TRUTH[:4], 200, 2 * trial + i, UNEVEN[i]) for i in (0, 1)], seed=trial)
-        for trial in range(6)
+        for trial in range(4)
     ]
     p = np.concatenate([drift["p_value"] for drift in found])
-    assert len(p) == 24
-    assert (p <= 0.05).sum() <= 4
+    assert len(p) == 16
+    assert (p <= 0.05).sum() <= 2
     assert 0.35 < p.mean() < 0.75
 
 

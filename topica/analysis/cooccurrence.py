@@ -1,10 +1,12 @@
 """Topic coherence: how often a topic's top words occur together."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from topica.analysis.inputs import as_corpus, by_topic, columns_of
 from topica.corpus import Corpus
@@ -15,6 +17,7 @@ from topica.fitted.topics import as_topics, check_count
 _MEASURES = ("npmi", "umass", "c_v", "semantic")
 _C_V_WINDOW = 110
 _MAX_WORDS = 1000
+_BLOCK = 2**18  # 64-bit words intersected at once
 _EPSILON = 1e-12  # Röder et al.'s smoothing, which gensim also uses
 
 # From n columns of a corpus to the (n, n) numbers of documents, or windows, that hold both words.
@@ -71,15 +74,16 @@ def coherence(
     top = topics.top_words(n)
     words = [word for row in top for word in row]
     columns = columns_of(words, reference.vocabulary)
-    used = np.zeros(reference.num_words + 1, bool)
-    used[reference.counts.indices] = True
-    present = used[columns].reshape(len(top), -1)  # -1 reads the spare last entry
+    wanted = np.unique(columns[columns >= 0])
+    holders = reference.counts[:, wanted].tocsc()
+    present = np.isin(columns, wanted[np.diff(holders.indptr) > 0]).reshape(len(top), -1)
     columns = columns.reshape(present.shape)
     _report_absent(words, present)
 
     size = _window_size(window, measure, reference)
     if size is None or reference._order is None:
-        count_pairs, total = _in_documents(reference, columns[present])
+        count_pairs = _in_documents(holders, wanted)
+        total = int(np.count_nonzero(np.diff(reference.counts.indptr)))
     else:
         count_pairs, total = _in_windows(reference._order, columns[present], size, exact_windows)
 
@@ -138,7 +142,8 @@ def _window_size(window: Any, measure: str, corpus: Corpus) -> int | None:
 
 
 def _score(measure: str, pairs: np.ndarray, total: float) -> float:
-    later, earlier = np.tril_indices(len(pairs), -1)
+    rank = np.arange(len(pairs))
+    later, earlier = np.nonzero(rank[:, None] > rank)
     if measure == "semantic":
         return np.log((pairs[later, earlier] + 0.01) / (pairs[earlier, earlier] + 0.01)).sum()
     joint, single = pairs / total + _EPSILON, np.diag(pairs) / total
@@ -152,19 +157,26 @@ def _score(measure: str, pairs: np.ndarray, total: float) -> float:
     return np.mean(npmi @ whole / np.linalg.norm(npmi, axis=1)) / (np.linalg.norm(whole) or 1.0)
 
 
-def _in_documents(corpus: Corpus, wanted: np.ndarray) -> tuple[_PairCounter, int]:
-    """Count by intersecting bit sets: one for each wanted word, with a bit for each document."""
-    wanted = np.unique(wanted)
-    entries = corpus.counts[:, wanted].tocoo()
-    bits = np.zeros((len(wanted), len(corpus) // 64 + 1), np.uint64)
-    cells = entries.col.astype(np.int64) * bits.shape[1] + (entries.row >> 6)
-    np.add.at(bits.reshape(-1), cells, np.uint64(1) << (entries.row & 63).astype(np.uint64))
+def _in_documents(holders: sparse.csc_array, wanted: np.ndarray) -> _PairCounter:
+    """Count by intersecting bit sets, with a bit for each document.
+
+    ``holders`` has the corpus's columns numbered in ``wanted``, which is sorted.
+    """
+    width = holders.shape[0] // 64 + 1
+    bits = np.empty((len(wanted), width), np.uint64)
+    documents, spans = holders.indices.astype(np.intp), pairwise(holders.indptr.tolist())
+    for row, (start, end) in zip(bits.view(np.uint8), spans, strict=True):
+        holds = np.zeros(64 * width, bool)
+        holds[documents[start:end]] = True
+        row[:] = np.packbits(holds)
 
     def count_pairs(columns: np.ndarray) -> np.ndarray:
         sets = bits[np.searchsorted(wanted, columns)]
-        return np.array([np.bitwise_count(one & sets).sum(1) for one in sets], np.float64)
+        step = max(1, _BLOCK // sets.size)
+        shared = (sets[i : i + step, None] & sets for i in range(0, len(sets), step))
+        return np.concatenate([np.bitwise_count(part).sum(2, np.float64) for part in shared])
 
-    return count_pairs, int(np.count_nonzero(np.diff(corpus.counts.indptr)))
+    return count_pairs
 
 
 def _in_windows(

@@ -43,7 +43,9 @@ def check_share(value: Any, name: str) -> float:
 
 def columns_of(words: Iterable[str], vocabulary: list[str]) -> np.ndarray:
     """Each word's position in ``vocabulary``, or -1."""
-    position = {word: column for column, word in enumerate(vocabulary)}
+    words = list(words)
+    wanted = set(words)  # often a few top words: far cheaper than indexing the vocabulary
+    position = {word: column for column, word in enumerate(vocabulary) if word in wanted}
     return np.array([position.get(word, -1) for word in words], dtype=np.int64)
 
 

@@ -306,7 +306,7 @@ def printable(text: str) -> str:
 
 def _matrix(values: Any, name: str, signed: bool) -> np.ndarray:
     try:
-        array = np.array(values, dtype=np.float64)
+        array = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be a dense array of numbers: {error}") from error
     if array.ndim != 2 or 0 in array.shape:
