@@ -45,7 +45,8 @@ def run(
     """Fit in a new process with no compile cache, and return what it measured and its arrays.
 
     `python` is another environment's interpreter. The record's ``status`` is "ok", "not installed",
-    "failed", or "stopped" after `limit` seconds; all but the first come with a ``reason`` and no arrays.
+    "failed", or "stopped" after `limit` seconds; all but the first come with
+    a ``reason`` and no arrays.
     """
     task = {
         "implementation": implementation,

@@ -118,6 +118,7 @@ def _least_squares(
 ) -> Array:
     """Minimise over `value` (N, K) a column at a time; `cross` is the data times `other`.T."""
     prior = unwrap(msg["fn"])
+    precision: Any
     if isinstance(prior, dist.Exponential):
         precision, pull = 0.0, -prior.rate
     else:

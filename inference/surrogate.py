@@ -6,6 +6,7 @@ then updated against that, at a cost of (documents + words) x topics.
 """
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -59,9 +60,8 @@ class Surrogate:
     def expect(self, start: tuple[Array, Array] | None = None) -> Expected:
         """Assign the tokens. `start` is (whether to use, topic counts (K, V) to use instead)."""
         counts = self.block.counts
-        (shares, topics), credit, group = jax.vjp(
-            lambda geometric: self.weights(geometric, self.raw), self.geometric, has_aux=True
-        )
+        weights: Any = partial(self.weights, raw=self.raw)
+        (shares, topics), credit, group = jax.vjp(weights, self.geometric, has_aux=True)
         if self.plan.likelihood is Mixture:
             joint = jnp.log(shares) + kernel.project(counts, jnp.log(topics), group)
             value = jax.nn.logsumexp(joint, axis=1)
