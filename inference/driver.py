@@ -84,9 +84,8 @@ def fold_in(
         )
     data = blocks.Data.encode(counts, metadata, plan.survey.program.covariates, inputs)
     limit = blocks.dense_limit(counts.shape[1]) if plan.survey.dense else blocks.CHUNK_DOCS
-    batches = blocks.chunks(
-        data, (plan.survey.topics_shape or (1, 1))[-2], min(limit, blocks.CHUNK_DOCS)
-    )
+    num_topics = plan.survey.topics_shape[-2] if plan.survey.topics_shape else 1
+    batches = blocks.chunks(data, num_topics, min(limit, blocks.CHUNK_DOCS))
     shared = {}
     for name, factor in factors.items():
         if plan.all_sites[name].free and not plan.all_sites[name].local:

@@ -14,6 +14,7 @@ from topica.inference.docs import Block
 from topica.inference.factors import (
     Dirichlet,
     Factors,
+    Gamma,
     Laplace,
     Normal,
     Point,
@@ -23,7 +24,7 @@ from topica.inference.factors import (
 )
 from topica.inference.plan import Plan, Route
 from topica.inference.program import Site, Trace, support_of, unwrap
-from topica.likelihoods import Admixture, GaussianFactors, Mixture
+from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
 from topica.likelihoods.distributions import TopicLikelihood
 
 FIRST_SCALE = 0.1
@@ -56,6 +57,30 @@ def initial(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
     new, found = initializer(plan, block, known)(block, known, np.int32(seed % 2**31))
     raise_faults(found)
     return new
+
+
+def balanced(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:
+    """`shared`, with first Gamma topics rescaled to where they balance Gamma shares.
+
+    A Poisson fixes only the product of the two scales, and updates trade one for the other slowly.
+    With x and y as multiples of the priors' means, and a and b as the priors' total shapes, the
+    ELBO is highest where a (x - 1) = b (y - 1) and x y gives the documents their length.
+    """
+    if plan.likelihood is not PoissonFactors or plan.general or plan.survey.grouped:
+        return shared
+    flows = plan.survey.flows[plan.words[0]]
+    name = flows["topics"].same or ""
+    shares, topics = jax.device_get((local.get(flows["shares"].same or ""), shared.get(name)))
+    if not isinstance(shares, Gamma) or not isinstance(topics, Gamma):
+        return shared
+    weight, lengths = jax.device_get((block.weight, block.counts.lengths))
+    product = weight @ lengths / (weight @ shares.mean() @ topics.mean().sum(1))
+    a = float(weight @ (shares.concentration - 1).sum(1))
+    b = float((topics.concentration - 1).sum())
+    if min(a, b, product) <= 0:
+        return shared
+    y = (b - a + math.sqrt((b - a) ** 2 + 4 * a * b * float(product))) / (2 * b)
+    return {**shared, name: topics._replace(rate=topics.rate / y)}
 
 
 def faults(plan: Plan, trace: Trace, block: Block) -> dict[str, Array]:

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from topica.inference.blocks import Batches
 from topica.inference.factors import Factors
-from topica.inference.initial import initial, initializer
+from topica.inference.initial import balanced, initial, initializer
 from topica.inference.options import Options
 from topica.inference.plan import Plan
 
@@ -49,6 +49,8 @@ class Engine(ABC):
     def initial(self) -> State:
         first, *others = self.batches.blocks
         shared, local = self.split(initial(self.plan, first, {}, self.seed))
+        if others:  # minibatches have no momentum to carry them along a ridge
+            shared = balanced(self.plan, first, shared, local)
         return State(shared, (local, *(initial(self.plan, block, shared) for block in others)))
 
     @abstractmethod

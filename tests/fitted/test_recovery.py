@@ -52,16 +52,18 @@ def test_minibatches_reach_the_full_batch_answer(fit, council):
     assert np.abs(batched.doc_topic[:, order] - fit.doc_topic).mean() < 0.01
     final = [f.history["objective"].iloc[-1] for f in (batched, fit)]
     assert final[0] == pytest.approx(final[1], rel=0.01)
+    scales = [f.estimates["topic_word"].sum() for f in (batched, fit)]
+    assert scales[0] == pytest.approx(scales[1], rel=0.2)
 
 
 @pytest.mark.filterwarnings("ignore:The fit did not converge")
 def test_a_short_last_batch_is_padded_and_rescaled(toy):
     corpus = Corpus.from_matrix(toy.counts[12:29], toy.vocabulary)
-    fit = LDA(2).fit(corpus, batch_size=8)
+    fit = LDA(2, eta=0.4).fit(corpus, batch_size=8)
     trees = fit.doc_topic[0].argmax()
     np.testing.assert_allclose(fit.doc_topic[:, trees], np.arange(17) < 8, atol=0.05)
     posterior = fit._record.factors["topic_word"].concentration
-    assert (posterior - fit.model.settings["eta"]).sum() == pytest.approx(17 * 30, rel=1e-3)
+    assert (posterior - 0.4).sum() == pytest.approx(17 * 30, rel=1e-3)
 
 
 def test_a_batch_larger_than_the_corpus_is_the_whole_corpus(toy):

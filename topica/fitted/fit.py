@@ -135,7 +135,9 @@ class Fit(Topics):
                 for name, f in record.factors.items()
                 if isinstance(f, Samples)
             }
-        axes = self._model and name_axes(self._model._task(), self._plan(), len(record.vocabulary))
+        axes = None
+        if self._model is not None:
+            axes = name_axes(self._model._task(), self._plan(), len(record.vocabulary))
         return to_arviz(record, chains, axes)
 
     def simulate(self, seed: int = 0) -> Corpus:
@@ -184,7 +186,7 @@ class Fit(Topics):
     def _draws(self, seed: int) -> Iterator[dict[str, np.ndarray]]:
         record = self._record
         factors = {name: f for name, f in record.factors.items() if name in record.kinds}
-        found = draws.factor_draws(factors, record.local, whole("seed", seed, 0))
+        found = draws.factor_draws(factors, set(record.local), whole("seed", seed, 0))
         raw = any(isinstance(factor, UNCONSTRAINED) for factor in factors.values())
         if not raw and len(factors) == len(record.kinds):
             return found

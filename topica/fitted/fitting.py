@@ -18,7 +18,7 @@ from topica.fitted.settings import encode_settings
 from topica.fitted.topics import Topics
 from topica.inference import blocks, driver, loop, nuts, pooling, starts
 from topica.inference.axes import name_axes
-from topica.inference.factors import Point, Samples
+from topica.inference.factors import Factors, Point, Samples
 from topica.inference.options import Options
 from topica.inference.plan import Plan
 from topica.inference.program import Site
@@ -121,7 +121,7 @@ def _pooled(
         svi.topic_word,
     )
     means = {name: np.asarray(x.mean((0, 1), float), x.dtype) for name, x in chains.draws.items()}
-    factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
+    factors: Factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
     for name, x in chains.draws.items():
         factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if name in svi.local else x)
     problems, drawn = pooling.problems(chains), chains.diverging.shape[1]

@@ -142,8 +142,10 @@ def _checked(record: Record) -> Record:
         factor, shape = record.factors.get(name), record.estimates[name].shape
         if name in record.local and shape[:1] != record.lengths.shape:
             raise ValueError(f"site {name!r} does not have a value for each document")
-        if factor is None and kind == "deterministic":
-            continue
+        if factor is None:
+            if kind == "deterministic":
+                continue
+            raise ValueError(f"site {name!r} has no posterior")
         shapes = {
             x.shape for x in (factor[:1] if isinstance(factor, Laplace | Samples) else factor)
         }
