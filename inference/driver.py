@@ -142,7 +142,7 @@ def _check_counts(plan: Plan, counts: sparse.csr_array) -> None:
     # The Poisson's mode minimises a divergence that is defined for any weights.
     if plan.point and plan.likelihood is PoissonFactors:
         return
-    fractions = np.flatnonzero(counts.data % 1) if counts.dtype.kind == "f" else ()
+    fractions = np.flatnonzero(counts.data % 1) if counts.dtype.kind == "f" else np.zeros(0, int)
     if len(fractions) and any(plan.sites[name].discrete for name in plan.words):
         raise ValueError(
             f"this model needs whole counts, but {len(fractions):,} entries are fractions, such as "
