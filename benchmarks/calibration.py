@@ -1,6 +1,7 @@
 """SVI against NUTS, and both against truth drawn from the prior. See docs/posterior.md."""
 
 import argparse
+import sys
 import warnings
 
 import jax
@@ -78,6 +79,7 @@ def main() -> None:
                 [x for f in (nuts, svi) for x in coverage(f, corpus.truth, 2 * args.draws)]
             )
             warned += not nuts.converged
+            print(name, seed, cosines[-1], *covered[-1], nuts.stop_reason, file=sys.stderr)
         cells = [f"{np.mean(cosines):.3f}, {min(cosines):.3f}"]
         cells += [f"{share:.0%}" for share in np.mean(covered, 0)]
         print(f"| {name} | {' | '.join(cells)} | {warned} of {args.corpora} |", flush=True)

@@ -29,6 +29,8 @@ from topica.inference.program import Supply, log_prob, unchecked
 from topica.inference.survey import float_type
 
 BATCH_SIZE = 256
+LEARNING_RATE = 0.05
+GUIDE_PACE = 0.2  # by default an encoder's weights take smaller steps than the program's sites
 STEPS_A_PASS = 20  # at least: a small corpus is visited several times
 SLOWDOWN, SLOWDOWNS = 0.3, 3
 
@@ -38,7 +40,7 @@ class General(Engine):
 
     def prepare(self) -> None:
         plan, parts = self.plan, self.split(self.shapes)
-        rate = self.options.learning_rate or (0.01 if plan.guide else 0.05)
+        rate = self.options.learning_rate or LEARNING_RATE
         optimizer = self.options.optimizer or optax.adam(rate, b2=0.99)
         key = plan.identity, self.options.optimizer or rate
         self.inits = [
@@ -48,7 +50,10 @@ class General(Engine):
         self.pace, self.slowed, self.since = 1.0, 0, 0
         states = [init.shapes for init in self.inits]
         arguments = *parts, *states, self.batches.blocks[0], *self._controls()
-        self.step = compiled.executable(("svi", key), partial(step, plan, optimizer), *arguments)
+        chosen = self.options.optimizer or self.options.learning_rate
+        slow = frozenset(() if chosen else parts[0].keys() - plan.sites.keys())
+        function = partial(step, plan, optimizer, slow)
+        self.step = compiled.executable(("svi", key, slow), function, *arguments)
 
     def begin(self, start: np.ndarray) -> None:
         """Give the start to a site that holds the topics, and jitter the other global ones."""
@@ -144,6 +149,7 @@ class _Observed(Supply):
 def step(
     plan: Plan,
     optimizer: Any,
+    slow: frozenset[str],
     shared: Factors,
     local: Factors,
     shared_state: Any,
@@ -158,7 +164,7 @@ def step(
     def moved(params: Factors, gradient: Factors, state: Any, value_fn: Any) -> tuple[Any, Any]:
         if not params:
             return params, state
-        paces = dict.fromkeys(params, pace)
+        paces = {name: pace * (GUIDE_PACE if name in slow else 1) for name in params}
         return ascent.apply(optimizer, value_fn, params, value, gradient, state, paces)
 
     value, gradients = jax.value_and_grad(objective, (0, 1))(shared, local)
