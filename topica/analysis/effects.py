@@ -97,7 +97,7 @@ def estimate_effect(
         warnings.warn(
             f"The model's prior on topic shares did not include {listed(unmodelled)}, so these "
             "effects are shrunk towards zero, most on short texts. To avoid that, fit a model "
-            f"such as STM with prevalence={formula!r}.",
+            f"whose prior on topic shares reads docs.design({formula!r}).",
             stacklevel=2,
         )
     if not fit._has_uncertainty:
@@ -277,12 +277,12 @@ def _check_fit(fit: Any) -> None:
     if not hasattr(fit, "_topic_draws") or not hasattr(fit, "doc_topic"):
         raise TypeError(
             "estimate_effect needs a fit with topic shares, such as the result of "
-            f"topica.STM(...).fit(corpus); got a {type(fit).__name__}."
+            f"topica.LDA(...).fit(corpus); got a {type(fit).__name__}."
         )
     if fit._signed:
         raise ValueError(
             "This fit's documents have signed scores, not topic shares, so it has no effects on "
-            "shares. Fit a model such as STM, LDA or NMF."
+            "shares. Fit a model such as LDA, CTM or NMF."
         )
 
 
