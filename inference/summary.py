@@ -85,7 +85,7 @@ def _from_guide(plan: Plan, block: Block, factors: Factors, number: Array, draws
     guide, given = plan.guide.program, centres(factors)
     names = [name for name in plan.on(Route.GUIDE) if name not in factors]
     trace = guide.trace(block, *given, fill=_mean)
-    params = {
+    params: Factors = {
         name: Point(site.held(trace[name]["value"]))
         for name, site in guide.sites.items()
         if site.kind == "param"

@@ -294,7 +294,7 @@ def _contents(distribution: Any) -> tuple[list[Any], tuple[Hashable, ...]]:
     Its pytree will not do: a Multinomial's total_count, for one, is no leaf of it.
     """
     holders = dist.Distribution, Transform, constraints.Constraint
-    arrays, fixed, seen, waiting = list[Any](), list[Hashable](), set[int](), [distribution]
+    arrays, fixed, seen, waiting = list[Any](), list[Any](), set[int](), [distribution]
     while waiting:
         item = waiting.pop()
         if isinstance(item, Array | np.ndarray | np.generic):

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ def check_model(model: Model, corpus: Corpus | None = None, *, skip: Collection[
     """
     if not isinstance(model, Model):
         raise TypeError(f"check_model takes a Model, such as topica.Model(program), not {model!r}")
-    checks = {
+    checks: dict[str, Callable[[Fit, Corpus], None]] = {
         "seeds": _seeds,
         "transform": _transform,
         "saving": partial(_saving, transform="transform" not in skip),
@@ -83,7 +83,7 @@ def _rows(fit: Fit, name: str, array: np.ndarray, shape: tuple[int, int]) -> Non
 def _arrays(fit: Fit, corpus: Corpus) -> None:
     _require("diverged at" not in fit.stop_reason, f"the fit {fit.stop_reason}")
     _rows(fit, "topic_word", fit.topic_word, (fit.num_topics, len(corpus.vocabulary)))
-    _rows(fit, "doc_topic", fit.doc_topic, (len(corpus), fit.num_topics))
+    _rows(fit, "doc_topic", fit._record.doc_topic, (len(corpus), fit.num_topics))
 
 
 def _seeds(fit: Fit, corpus: Corpus) -> None:
@@ -97,9 +97,10 @@ def _seeds(fit: Fit, corpus: Corpus) -> None:
 
 
 def _transform(fit: Fit, corpus: Corpus) -> None:
-    shares, size = fit.transform(corpus), np.abs(fit.doc_topic).sum(1).mean()
-    _rows(fit, "transform's result", shares, fit.doc_topic.shape)
-    near = np.abs(shares - fit.doc_topic).sum(1).mean() < 0.2 * size
+    fitted = fit._record.doc_topic
+    shares, size = fit.transform(corpus), np.abs(fitted).sum(1).mean()
+    _rows(fit, "transform's result", shares, fitted.shape)
+    near = np.abs(shares - fitted).sum(1).mean() < 0.2 * size
     _require(near, "transform must give the fitted documents nearly their fitted shares")
     backwards = Corpus.from_matrix(
         corpus.counts[::-1, ::-1], corpus.vocabulary[::-1], metadata=corpus.metadata.iloc[::-1]

@@ -53,7 +53,7 @@ def corpus(
                 stacklevel=3,
             )
         elif source.kind == "factor":
-            metadata[source.key] = np.array(source.levels, object)[value]  # type: ignore[attr-defined]
+            metadata[source.key] = pd.Index(source.levels)[value]  # type: ignore[attr-defined]
         else:
             metadata[source.key] = value
     result = Corpus._from_parts(counts, vocabulary, metadata)
