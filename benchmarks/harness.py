@@ -6,7 +6,7 @@ import platform
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +38,17 @@ def run(
     iterations: int | None = None,
     repeats: int = 1,
     metadata: pd.DataFrame | None = None,
-    design: np.ndarray | None = None,
+    arrays: Arrays | None = None,
+    function: Callable[..., Arrays] | None = None,
     python: str | None = None,
     limit: float | None = None,
 ) -> tuple[Record, Arrays]:
     """Fit in a new process with no compile cache, and return what it measured and its arrays.
 
-    `python` is another environment's interpreter. The record's ``status`` is "ok", "not installed",
-    "failed", or "stopped" after `limit` seconds; all but the first come with
-    a ``reason`` and no arrays.
+    `python` is another environment's interpreter. `function` replaces the implementation's own
+    (see worker.py), and can read `arrays`. The record's ``status`` is "ok", "not installed",
+    "failed", or "stopped" after `limit` seconds; all but the first come with a ``reason`` and no
+    arrays.
     """
     task = {
         "implementation": implementation,
@@ -57,6 +59,7 @@ def run(
         "settings": settings or {},
         "iterations": iterations,
         "repeats": repeats,
+        "function": function and f"{function.__module__}:{function.__name__}",
     }
     env = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
     with tempfile.TemporaryDirectory() as name:
@@ -65,8 +68,7 @@ def run(
         sparse.save_npz(folder / "counts.npz", counts, compressed=False)
         if metadata is not None:
             metadata.to_csv(folder / "meta.csv", index=False)
-        if design is not None:
-            np.save(folder / "design.npy", design)
+        np.savez(folder / "given.npz", **(arrays or {}))
         if python:  # the Rust package shares our import name, so keep this checkout off its path
             env.pop("PYTHONPATH", None)
         try:
@@ -90,10 +92,10 @@ def run(
         if record["status"] != "ok":
             return record, {}
         with np.load(folder / "arrays.npz") as saved:
-            arrays = dict(saved)
-    if not np.isfinite(arrays["topic_word"]).all():
-        return {"status": "failed", "reason": "its topics are not finite"}, {}
-    return record, arrays
+            found = dict(saved)
+    if bad := [k for k, x in found.items() if x.dtype.kind == "f" and not np.isfinite(x).all()]:
+        return {"status": "failed", "reason": f"its {bad[0]} is not finite"}, {}
+    return record, found
 
 
 def score(

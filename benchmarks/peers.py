@@ -138,7 +138,7 @@ def run_job(name: str, args: argparse.Namespace) -> Iterator[Record]:
             settings=peer.settings,
             iterations=SMOKE_ITERATIONS if args.smoke else peer.iterations,
             metadata=metadata if "prevalence" in job.settings else None,
-            design=design_matrix(peer.design, metadata) if peer.design else None,
+            arrays={"prevalence": design_matrix(peer.design, metadata)} if peer.design else None,
             python=python,
             limit=args.limit,
         )

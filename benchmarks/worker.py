@@ -2,12 +2,14 @@
 
 Reads the task that `harness.run` left in the folder, and writes ``result.json`` and ``arrays.npz``
 there. This file also runs in the peers' environments, so it may rely only on NumPy and SciPy.
-Each implementation is a function ``(task, record) -> arrays`` that times its own import and fit.
+Each implementation is a function ``(task, record) -> arrays`` that times its own import and fit. A
+benchmark may bring its own, from a module of this folder with the same limits on imports.
 """
 
 import gc
 import json
 import os
+import pkgutil
 import resource
 import sys
 import time
@@ -39,6 +41,7 @@ class Task:
     settings: dict[str, Any]
     iterations: int | None  # sweeps, passes or steps; None is the library's default
     repeats: int
+    function: str | None  # module:name
 
     def limit(self, keyword: str) -> dict[str, int]:
         """The iteration limit under a library's own name for it, if there is one."""
@@ -49,6 +52,9 @@ class Task:
 
         path = self.folder / "meta.csv"
         return pd.read_csv(path) if path.exists() else None
+
+    def arrays(self) -> Arrays:
+        return dict(np.load(self.folder / "given.npz"))
 
     def tokens(self) -> Iterator[list[str]]:
         words = np.array(self.vocabulary, dtype=object)
@@ -153,8 +159,7 @@ def fit_rust(task: Task, record: Record) -> Arrays:
     options: dict[str, Any] = task.limit("iters")
     if task.model == "LDA":  # its other models use every core unasked
         options["num_threads"] = CORES
-    if (task.folder / "design.npy").exists():
-        options["prevalence"] = np.load(task.folder / "design.npy")
+    options |= task.arrays()
     with timed(record, "seconds"):
         model = model_type(task.num_topics, seed=task.seed, **task.settings)
         model.fit(corpus, progress=False, **options)
@@ -214,6 +219,7 @@ def main(folder: Path) -> Record:
     fields = json.loads((folder / "task.json").read_text())
     task = Task(folder, sparse.load_npz(folder / "counts.npz"), **fields)
     function, distributions = IMPLEMENTATIONS[task.implementation]
+    function = pkgutil.resolve_name(task.function) if task.function else function
     try:
         # Our own distribution is topica-jax, so it can never pass for the Rust package here.
         record: Record = {"versions": {name: version(name) for name in distributions}}
