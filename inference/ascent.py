@@ -1,6 +1,7 @@
 """Optax steps for params and for other global sites, against the expected counts."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -37,11 +38,17 @@ def make_noise(factors: Factors, rng: np.random.Generator) -> dict[str, np.ndarr
     return {name: x.astype(float_type()) for name, x in noise.items()}
 
 
-def global_offsets(factors: Factors, noise: Values, shift: Any = 0) -> dict[str, Array]:
+def shifted(factors: Factors, noise: Values, number: Array) -> dict[str, Array]:
+    """The noise of one step, in which each global site's table starts at a new place."""
+    start = (number * 1597 % SHIFTS,)
+    sizes = {name: f.loc.size for name, f in factors.items() if isinstance(f, Normal)}
+    return {**noise, **{n: lax.dynamic_slice(noise[n], start, (x,)) for n, x in sizes.items()}}
+
+
+def global_offsets(factors: Factors, noise: Values) -> dict[str, Array]:
     """A draw of each global Gaussian site, less its mean."""
     return {
-        name: jnp.exp(f.log_scale)
-        * lax.dynamic_slice(noise[name], (shift % SHIFTS,), (f.loc.size,)).reshape(f.loc.shape)
+        name: jnp.exp(f.log_scale) * noise[name][: f.loc.size].reshape(f.loc.shape)
         for name, f in factors.items()
         if isinstance(f, Normal)
     }
@@ -52,13 +59,13 @@ def entropy(factors: Factors) -> Any:
     return sum((f.log_scale + constant).sum() for f in factors.values() if isinstance(f, Normal))
 
 
-def step(optimizer: Any, loss: Any, params: Factors, state: Any, pace: Values) -> tuple[Any, Any]:
-    return apply(optimizer, loss, params, *jax.value_and_grad(loss)(params), state, pace)
+def step(optimizer: Any, cost: Any, params: Factors, state: Any, pace: Values) -> tuple[Any, Any]:
+    return apply(optimizer, cost, params, *jax.value_and_grad(cost)(params), state, pace)
 
 
 def apply(
     optimizer: Any,
-    loss: Any,
+    cost: Any,
     params: Factors,
     value: Array,
     gradient: Any,
@@ -67,7 +74,7 @@ def apply(
 ) -> tuple[Factors, Any]:
     """One optax update, with each site's change multiplied by its `pace`."""
     updates, state = optax.with_extra_args_support(optimizer).update(
-        gradient, state, params, value=value, grad=gradient, value_fn=loss
+        gradient, state, params, value=value, grad=gradient, value_fn=cost
     )
     updates = {name: optax.tree.scale(pace[name], change) for name, change in updates.items()}
     return optax.apply_updates(params, updates), state
@@ -83,31 +90,44 @@ def update(
     pace: Values,
 ) -> tuple[Factors, Any]:
     """Take the steps numbered from `steps[0]` up to `steps[1]`."""
-    plan = surrogate.plan
-    names = plan.on(Route.OPTAX)
+    params = {name: surrogate.factors[name] for name in surrogate.plan.on(Route.OPTAX)}
+    spreads = local_offsets(surrogate.factors, noise)
+
+    def body(number: Array, carry: tuple[Factors, Any]) -> tuple[Factors, Any]:
+        cost = loss(surrogate, expected, shifted(params, noise, number), spreads)
+        return step(optimizer, cost, *carry, pace)
+
+    return lax.fori_loop(*steps, body, (params, state))
+
+
+def local_offsets(factors: Factors, noise: Values) -> dict[str, Array]:
+    """Draws of each Newton site, less its mode, (draws, n, ...)."""
     spreads = {
         name: jnp.einsum("dij,sdj->sdi", f.root, noise[name]).reshape(-1, *f.loc.shape)
-        for name, f in surrogate.factors.items()
+        for name, f in factors.items()
         if isinstance(f, Laplace)
     }
     # Draws of different local sites are paired, so they need equal numbers.
     fewest = min(map(len, spreads.values()), default=0)
-    spreads = {name: x[:fewest] for name, x in spreads.items()}
+    return {name: x[:fewest] for name, x in spreads.items()}
 
-    def body(number: Array, carry: tuple[Factors, Any]) -> tuple[Factors, Any]:
-        def loss(params: Factors) -> Array:
-            raw = {**surrogate.raw, **{name: f.loc for name, f in params.items()}}
-            offsets = global_offsets(params, noise, number * 1597)
 
-            def bound(spread: Values) -> Array:
-                return around(
-                    lambda at: surrogate.total(surrogate.bound(expected, at, names)),
-                    raw,
-                    {**offsets, **spread},
-                )
+def loss(
+    surrogate: Surrogate, expected: Expected, noise: Values, spreads: Values
+) -> Callable[[Factors], Array]:
+    """Minus the part of the bound that depends on the optax sites' factors."""
 
-            return -(jax.vmap(bound)(spreads).mean() if spreads else bound({})) - entropy(params)
+    def cost(params: Factors) -> Array:
+        raw = {**surrogate.raw, **{name: f.loc for name, f in params.items()}}
+        offsets = global_offsets(params, noise)
 
-        return step(optimizer, loss, *carry, pace)
+        def bound(spread: Values) -> Array:
+            return around(
+                lambda at: surrogate.total(surrogate.bound(expected, at, params)),
+                raw,
+                {**offsets, **spread},
+            )
 
-    return lax.fori_loop(*steps, body, ({name: surrogate.factors[name] for name in names}, state))
+        return -(jax.vmap(bound)(spreads).mean() if spreads else bound({})) - entropy(params)
+
+    return cost

@@ -8,12 +8,12 @@ from topica.inference.program import Site
 from topica.inference.task import Task
 
 
-def name_axes(task: Task, plan: Plan, num_words: int) -> dict[str, list[str | None]]:
+def name_axes(task: Task, plan: Plan) -> dict[str, list[str | None]]:
     """For each site, "document", "topic", "word" or None for each axis of its held value.
 
     Sizes alone can coincide, so the program is traced with one more topic, and one more word.
     """
-    program = plan.survey.program
+    program, num_words = plan.survey.program, len(task.lexicon.vocabulary)
 
     def resized(topics: int, words: int) -> Mapping[str, Site] | None:
         changed = dataclasses.replace(task, num_topics=task.num_topics + topics, guide=None)

@@ -10,7 +10,7 @@ import optax
 
 from topica.inference import ascent, compiled, steps
 from topica.inference.docs import Block
-from topica.inference.factors import Factors, Laplace, Normal
+from topica.inference.factors import Factors, Laplace, Normal, Raw
 from topica.inference.loop import Engine, State, checked
 from topica.inference.plan import Plan, Route
 from topica.inference.program import Values
@@ -26,7 +26,7 @@ MAX_MOMENTUM = 0.9
 
 class Coordinate(Engine):
     def prepare(self) -> None:
-        plan, block, factors = self.plan, self.batches.blocks[0], self.shapes
+        plan, factors = self.plan, self.shapes
         self.passes = self.steps = self.visits = self.streak = 0
         self.last = -np.inf
         self.rng = np.random.default_rng(self.seed)
@@ -36,9 +36,17 @@ class Coordinate(Engine):
         key = plan.identity, self.options.optimizer or rate
         params = {name: factors[name] for name in plan.on(Route.OPTAX)}
         self.first_state = compiled.executable(("optax", key), optimizer.init, params, work="brief")
-        # Separate functions compile side by side.
-        controls, given = self._controls(), (factors, block, self.noise)
         start = jax.ShapeDtypeStruct(plan.survey.topics_shape[-2:], float_type())
+        self._compile(key, optimizer, start)
+
+    @property
+    def minibatch(self) -> bool:
+        return len(self.batches.blocks) > 1
+
+    def _compile(self, key: Any, optimizer: Any, start: Any) -> None:
+        """Separate functions compile side by side."""
+        plan, block, factors = self.plan, self.batches.blocks[0], self.shapes
+        controls, given = self._controls(), (factors, block, self.noise)
         function: Any = partial(steps.assign, plan)
         self.assign = compiled.executable(
             ("assign", plan.identity), function, factors, block, controls.hold, start
@@ -56,28 +64,31 @@ class Coordinate(Engine):
     def begin(self, start: np.ndarray) -> None:
         shared, local = self.initial()
         for name, factor in shared.items():
-            if isinstance(factor, Normal):  # a product of zeros has no gradient
+            # A product of zeros has no gradient.
+            if isinstance(factor, Normal | Raw) and self.plan.sites[name].kind == "latent":
                 jitter = 0.01 * self.rng.standard_normal(factor.loc.shape, np.float32)
                 shared[name] = factor._replace(loc=np.asarray(factor.loc) + jitter)
         names = self.plan.on(Route.OPTAX)
         self.optimizer_state = self.first_state({name: shared[name] for name in names})
         self.start, self.state = jax.device_put(start.astype(float_type())), State(shared, local)
-        learned = not self.plan.feeding("topics").isdisjoint(names)
+        # A conjugate site takes the start up at once, and any other by gradient steps.
+        feeding = self.plan.feeding("topics")
+        learned = feeding.isdisjoint(self.plan.on(Route.NATURAL)) and not feeding.isdisjoint(names)
         for held in range(HELD_PASSES):
             controls = self._controls(hold=True, count=100 * learned)
-            state, _, report = self._visit(self.state, 0, controls, renew=held == 1)
+            state, _, report = self._step(self.state, controls, renew=held == 1)
             checked(self.plan, [report])
             self.state = self.ahead = state
 
     def advance(self) -> float:
         self.passes += 1
-        if len(self.batches.blocks) > 1:
+        if self.minibatch:
             return self._minibatch_pass()
         if self.passes == RESTART_AT and self.plan.on(Route.NATURAL, Route.DAMPED, local=True):
             self._restart_documents()
         # Nesterov's momentum, cut when the objective falls (O'Donoghue and Candes 2015).
         controls = self._controls(momentum=min(MAX_MOMENTUM, self.streak / (self.streak + 3)))
-        state, ahead, report = self._visit(self.ahead, 0, controls, self.passes % RENEW_EVERY == 1)
+        state, ahead, report = self._step(self.ahead, controls, self.passes % RENEW_EVERY == 1)
         objective = checked(self.plan, [report])
         jumped = self.plan.on(Route.NEWTON) and self.passes % RENEW_EVERY == 1
         fell = objective < self.last - 1e-6 * abs(objective) and not jumped
@@ -90,7 +101,7 @@ class Coordinate(Engine):
         return not 0 <= self.passes - RESTART_AT < 2 * self.window and super().settled(objectives)
 
     def finish(self) -> None:
-        if len(self.batches.blocks) > 1:
+        if self.minibatch:
             for i in range(len(self.batches.blocks)):
                 self.state = self._refined(self.state, i, 50)
 
@@ -101,11 +112,12 @@ class Coordinate(Engine):
         """
         kept = self.state
         names = self.plan.on(Route.NATURAL, Route.DAMPED, local=True)
-        fresh = self.initial().local[0]
-        behind = ahead = kept._replace(local=({**kept.local[0], **{n: fresh[n] for n in names}},))
+        pairs = zip(kept.local, self.initial().local, strict=True)
+        local = tuple({**own, **{name: fresh[name] for name in names}} for own, fresh in pairs)
+        behind = ahead = kept._replace(local=local)
         for i in range(RESTART_STEPS):
             controls = self._controls(momentum=0.6 * (i < RESTART_STEPS - 1), blend=0, count=0)
-            behind, ahead, _ = self._visit(ahead, 0, controls, behind=behind)
+            behind, ahead, _ = self._step(ahead, controls, behind=behind)
         self.ahead, self.streak, self.last = ahead, 3, -np.inf
         self.state = ahead
 
@@ -115,7 +127,7 @@ class Coordinate(Engine):
             state = self._refined(state, i, 20 if self.passes == 1 else 3)
             self.visits += 1
             controls = self._controls(blend=(self.visits + 2) ** -0.55, count=1)
-            state, _, report = self._visit(state, i, controls)
+            state, _, report = self._step(state, controls, i=i)
             reports.append(report)
         objective = checked(self.plan, reports)
         self.state = state
@@ -135,13 +147,13 @@ class Coordinate(Engine):
         span = np.array([self.steps, self.steps + count], np.int32)
         return steps.Controls(np.bool_(hold), number(momentum), number(blend), span, number(pace))
 
-    def _visit(
+    def _step(
         self,
         state: State,
-        i: int,
         controls: steps.Controls,
         renew: bool = False,
         behind: State | None = None,
+        i: int = 0,
     ) -> tuple[State, State, Any]:
         """One step on block i: the new state, the one that momentum reaches, and a report."""
         block, factors = self.batches.blocks[i], {**state.shared, **state.local[i]}

@@ -1,13 +1,17 @@
 """`docs`: the block of documents that a program sees."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 from jax import Array
 
 from topica.corpus.covariates import Covariate
+from topica.corpus.lexicon import Lexicon
+from topica.corpus.times import check_period
 from topica.likelihoods.layout import SparseCounts
 
 PLATE = "documents"
@@ -20,6 +24,7 @@ class Block(NamedTuple):
     covariates: dict[str, Any]  # by covariate_key, each (n, ...)
     index: Any  # (n,) positions in the corpus
     weight: Any  # (n,) how many of the corpus's documents each stands for
+    groups: Any = None  # for docs.groups: the (g,) levels present, and (n,) positions among them
 
 
 class Factor(NamedTuple):
@@ -31,6 +36,27 @@ class Factor(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.levels)
+
+
+class Groups(NamedTuple):
+    """The g levels in a block: `levels[present[codes[i]]]` is the level of document i."""
+
+    codes: Array
+    present: Array
+    levels: tuple[Any, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+
+class Times(NamedTuple):
+    """T time slices in order: `levels[codes[i]]` is the slice of document i."""
+
+    codes: Array
+    levels: tuple[Any, ...]
+    elapsed: np.ndarray  # (T,) from 0 at the first slice to 1 at the last
+    sizes: np.ndarray  # (T,) the corpus's documents in each
 
 
 def covariate_key(kind: str, key: str) -> str:
@@ -51,18 +77,29 @@ class Docs:
         block: Block,
         num_docs: int,
         covariates: Mapping[str, Covariate],
+        lexicon: Lexicon,
         *,
         weighted: bool = False,
         discover: Callable[[str, str], Array] | None = None,
     ) -> None:
         self.num_docs, self.num_words = num_docs, block.counts.num_words
-        self._block, self._covariates = block, covariates
+        self._block, self._covariates, self._lexicon = block, covariates, lexicon
         self._weighted, self._discover = weighted, discover
         self._read_dense = False
+        self._grouping: str | None = None
 
     def plate(self, dim: int = -1) -> numpyro.plate:
         """The plate of documents. `dim=-2` leaves room for a plate of topics inside it."""
         return _Plate(self._block, self._weighted, dim)
+
+    @property
+    def vocabulary(self) -> tuple[str, ...]:
+        """The word of each of the V columns."""
+        return tuple(self._lexicon.vocabulary)
+
+    def find(self, word: str) -> int | None:
+        """A word's column, after the corpus's own case folding and stemming; None if absent."""
+        return self._lexicon.find(word)
 
     @property
     def counts(self) -> SparseCounts:
@@ -86,13 +123,44 @@ class Docs:
 
     def factor(self, column: str) -> Factor:
         """A categorical metadata column, with `.codes` (n,), `.levels` and `.size`."""
-        codes = self._covariate("factor", column)
-        frozen: Any = self._covariates[covariate_key("factor", column)]
-        return Factor(codes, frozen.levels)
+        return Factor(self._covariate("factor", column), self._frozen("factor", column).levels)
 
-    def design(self, formula: str) -> Array:
-        """The design matrix of a formula, (n, P), with its columns centred and scaled."""
-        return self._covariate("design", formula)
+    def groups(self, column: str) -> Groups:
+        """A categorical column whose levels have their own topics, built a few at a time.
+
+        Each block then holds the documents of g levels. Build topics of shape (g, K, V) for the
+        levels `.present`, and give the likelihood ``group=.codes``. `.levels` and `.size` are the
+        whole corpus's.
+        """
+        levels, key = self._frozen("factor", column).levels, covariate_key("factor", column)
+        if self._grouping not in (None, key):
+            raise ValueError("docs.groups can cut blocks by one column only; combine the columns")
+        self._grouping = key
+        present, codes = map(jnp.asarray, self._block.groups)
+        return Groups(codes, present, levels)
+
+    def times(self, column: str, period: str | float | None = None) -> Times:
+        """A column of numbers, dates or ordered categories, as time slices.
+
+        `period` is a calendar period from "day" to "decade" for dates, and a width for numbers.
+        """
+        key = json.dumps([column, check_period(period)])
+        frozen = self._frozen("times", key)
+        elapsed = (np.array(frozen.elapsed) - frozen.elapsed[0]) / np.ptp(frozen.elapsed)
+        return Times(self._covariate("times", key), frozen.levels, elapsed, np.array(frozen.sizes))
+
+    def design(self, formula: str, by: str | None = None) -> Array:
+        """The design matrix of a formula, (n, P), with its columns centred and scaled.
+
+        With `by`, it has a row for each level of that column instead, (G, P).
+        """
+        if by is None:
+            return self._covariate("design", formula)
+        return jnp.asarray(self._frozen("level design", json.dumps([formula, by])).rows)
+
+    def _frozen(self, kind: str, key: str) -> Any:
+        self._covariate(kind, key)
+        return self._covariates[covariate_key(kind, key)]
 
     def _covariate(self, kind: str, key: str) -> Array:
         if self._discover is not None:

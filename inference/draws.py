@@ -47,6 +47,13 @@ def factor_draws(factors: Factors, local: set[str], seed: int) -> Iterator[Draw]
         }
 
 
+def one_row(factor: Any, row: int) -> Any:
+    """A global site's factor, for one index of its first axis."""
+    if isinstance(factor, Samples):
+        return Samples(factor.value[row], factor.draws[:, :, row])
+    return type(factor)(*(x[row] for x in factor))
+
+
 def completed(plan: Plan, block: Block, factors: Factors, draws: Iterator[Draw]) -> Iterator[Draw]:
     """Draws in each site's own space, with the deterministic sites that need no counts."""
     raw = [name for name, factor in factors.items() if isinstance(factor, UNCONSTRAINED)]
@@ -69,7 +76,7 @@ def completed(plan: Plan, block: Block, factors: Factors, draws: Iterator[Draw])
 
 def wordless(data: blocks.Data, lengths: np.ndarray, size: int) -> blocks.Batches:
     """Blocks with the documents' lengths and covariates, and no counts."""
-    empty = blocks.Data(sparse.csr_array(data.counts.shape, dtype=np.int32), data.covariates)
+    empty = dataclasses.replace(data, counts=sparse.csr_array(data.counts.shape, dtype=np.int32))
     batches = blocks.batches(empty, size, 1, head=False)
     for i, block in enumerate(batches.blocks):
         own = lengths[np.asarray(block.index)].astype(float_type())

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from topica.corpus import Corpus
-from topica.inference import ascent, blocks, coordinate, general, loop, memory, modes
+from topica.inference import ascent, blocks, coordinate, general, loop, memory, modes, summed
 from topica.inference.dependence import OTHER_DOCUMENTS
 from topica.inference.factors import Factors, Point, Samples
 from topica.inference.initial import initial
@@ -37,12 +37,11 @@ def solve(
     _check_counts(plan, data.counts)
     size = _block_size(plan, data, options)
     memory.require(
-        memory.fit_bytes(plan, data.counts.shape, data.counts.nnz, size, float_type().itemsize),
+        memory.fit_bytes(plan, data, size),
         f"fitting {num_topics:,} topics to {data.num_docs:,} documents and "
         f"{data.counts.shape[1]:,} words",
         "use fewer topics or words, or a smaller batch_size=",
     )
-    kind = general.General if plan.general else modes.Modes if plan.point else coordinate.Coordinate
     if not plan.general:
         num_topics = plan.survey.topics_shape[-2]
     if not isinstance(init, str) and len(init) != num_topics:
@@ -50,7 +49,9 @@ def solve(
     # SciPy finds the start while XLA compiles.
     start = _in_background(starting_counts, init, data.counts, num_topics, seed, signed(plan))
     batches = blocks.batches(data, size, num_topics, head=not plan.survey.grouped, seed=seed)
-    engine = kind(plan, batches, options, seed)
+    engine = _engine(plan, size >= data.num_docs and len(batches.blocks) > 1)(
+        plan, batches, options, seed
+    )
     engine.prepare()
     reader(plan, batches.blocks[0], engine.shapes)
     outcome = loop.run(engine, start.result())
@@ -82,7 +83,7 @@ def fold_in(
             f"in this program a document's terms depend on {how}, so they mean nothing for a new "
             "one; read each document's data through docs[column], and standardise it beforehand"
         )
-    data = blocks.Data.encode(counts, metadata, plan.survey.program.covariates, inputs)
+    data = blocks.Data.encode(counts, metadata, plan.survey, inputs)
     limit = blocks.dense_limit(counts.shape[1]) if plan.survey.dense else blocks.CHUNK_DOCS
     num_topics = plan.survey.topics_shape[-2] if plan.survey.topics_shape else 1
     batches = blocks.chunks(data, num_topics, min(limit, blocks.CHUNK_DOCS))
@@ -97,7 +98,7 @@ def fold_in(
     local = []
     for block in batches.blocks:
         first = initial(plan, block, shared)
-        if plan.general or plan.point:
+        if plan.general or plan.closed_form:
             local.append((general if plan.general else modes).fold_in(plan, block, shared, first))
         else:
             local.append(coordinate.fold_in(plan, block, shared, first, noise))
@@ -108,6 +109,15 @@ def signed(plan: Plan) -> bool:
     """Whether the topics may be negative."""
     flows = plan.survey.flows[plan.words[0]]
     return plan.likelihood is GaussianFactors and not flows["topics"].positive
+
+
+def _engine(plan: Plan, parted: bool) -> type[loop.Engine]:
+    """`parted` says that the full batch takes several blocks."""
+    if plan.general:
+        return general.General
+    if plan.closed_form:
+        return modes.Modes
+    return summed.Summed if parted else coordinate.Coordinate
 
 
 def _in_background(function: Callable[..., Any], *args: Any) -> Future[Any]:
@@ -126,7 +136,11 @@ def _in_background(function: Callable[..., Any], *args: Any) -> Future[Any]:
 
 def _block_size(plan: Plan, data: blocks.Data, options: Options) -> int:
     size = options.batch_size or data.num_docs
-    if plan.coupled or (plan.point and not plan.general):
+    if plan.coupled and data.groups is not None:
+        raise ValueError(
+            "this program ties documents together, so docs.groups cannot part them; use docs.factor"
+        )
+    if plan.coupled or plan.closed_form:
         if size < data.num_docs:
             why = "ties documents together" if plan.coupled else "has closed-form updates"
             raise ValueError(f"this program {why}, so it needs them all; leave out batch_size=")

@@ -118,7 +118,7 @@ def _likelihood_faults(name: str, fn: TopicLikelihood) -> dict[str, Array]:
     for part, value in (("shares", fn.shares), ("topics", fn.topics)):
         if not isinstance(fn, GaussianFactors):
             found[f"{prefix} {part} that are not negative"] = (value < 0).any()
-        if isinstance(fn, Admixture | Mixture):
+        if isinstance(fn, Admixture | Mixture) and not (fn.normalize and part == "topics"):
             text = f"{prefix} each row of its {part} to sum to 1; normalise, or use PoissonFactors"
             found[text] = (jnp.abs(value.sum(-1) - 1) > 1e-2).any()
     if fn.group is not None:

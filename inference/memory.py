@@ -3,8 +3,11 @@
 import math
 
 import jax
+import numpy as np
 
+from topica.inference.blocks import Data
 from topica.inference.plan import Plan, Route
+from topica.inference.survey import float_type
 
 
 def available() -> int:
@@ -28,10 +31,16 @@ def require(size: float, what: str, advice: str, free: int | None = None) -> Non
         )
 
 
-def fit_bytes(plan: Plan, shape: tuple[int, int], nonzeros: int, block: int, itemsize: int) -> int:
+def table_floats(plan: Plan, data: Data, group_limit: int) -> int:
+    """The working copies of one block's topics."""
+    groups = 1 if data.groups is None else min(group_limit, len(np.unique(data.groups)))
+    return (16 if plan.survey.grouped else 8) * groups * math.prod(plan.survey.topics_shape)
+
+
+def fit_bytes(plan: Plan, data: Data, block: int) -> int:
     """An estimate of a fit's peak: copies of the state, the counts, and one block's work."""
-    num_docs, num_words = shape
-    floats = 8 * nonzeros + 8 * math.prod(plan.survey.topics_shape)
+    num_docs, num_words = data.counts.shape
+    floats = 8 * data.counts.nnz + table_floats(plan, data, data.group_limit)
     floats += 8 * block * num_words * plan.survey.dense
     for name, site in plan.all_sites.items():
         size = math.prod(site.shape)
@@ -41,4 +50,4 @@ def fit_bytes(plan: Plan, shape: tuple[int, int], nonzeros: int, block: int, ite
             floats += size**2 * (4 * num_docs + 10 * block)
         elif plan.routes.get(name) is Route.DAMPED:
             floats += 4 * size**2 * block
-    return floats * itemsize
+    return floats * float_type().itemsize

@@ -30,11 +30,11 @@ def update(
     if isinstance(prior, Dirichlet):
         return Dirichlet(concentration), prior
     rate = jnp.broadcast_to(prior.rate, concentration.shape)
-    if plan.likelihood is PoissonFactors:
+    if plan.likelihood is PoissonFactors or plan.normalizes:
 
         def total_rate(mean: Array) -> Array:
             rates = around(
-                lambda at: surrogate.likelihood({**means, name: mean}, at)._total_rate(),
+                lambda at: surrogate.exposure(expected, {**means, name: mean}, at),
                 raw,
                 offsets,
             )

@@ -53,6 +53,11 @@ def renewed(surrogate: Surrogate, expected: Expected) -> dict[str, Laplace]:
     return found
 
 
+def renewed_if(due: Array, surrogate: Surrogate, expected: Expected) -> dict[str, Laplace]:
+    kept = {name: surrogate.factors[name] for name in surrogate.plan.on(Route.NEWTON)}
+    return kept and lax.cond(due, lambda: renewed(surrogate, expected), lambda: kept)
+
+
 def log_volume(factor: Laplace) -> Array:
     """What Laplace's method adds to the log joint at the mode, (n,)."""
     pivots = jnp.diagonal(factor.root, axis1=1, axis2=2)

@@ -36,9 +36,10 @@ def require_memory(plan: Plan, data: blocks.Data, options: Options) -> None:
         raise ValueError("method='nuts' needs a latent site, and this program has only params")
     size = sum(math.prod(site.shape) * (data.num_docs if site.local else 1) for site in kept)
     count = options.num_chains * options.num_samples
-    dense = 8 * math.prod(data.counts.shape) * plan.survey.dense
+    work = 8 * math.prod(data.counts.shape) * plan.survey.dense
+    work += memory.table_floats(plan, data, data.num_docs)
     memory.require(
-        (3 * count * size + 60 * size + dense) * float_type().itemsize,
+        (3 * count * size + 60 * size + work) * float_type().itemsize,
         f"keeping {count:,} NUTS draws of {size:,} numbers",
         "lower num_samples= or num_chains=, or use method='svi'",
         memory.host_available(),

@@ -56,6 +56,15 @@ class Plan:
     def likelihood(self) -> type | None:
         return self.sites[self.words[0]].family
 
+    @property
+    def closed_form(self) -> bool:
+        return bool(self.on(Route.LEAST_SQUARES, Route.MULTIPLICATIVE))
+
+    @property
+    def normalizes(self) -> bool:
+        """Whether the likelihood divides its topics by their totals."""
+        return "totals" in self.survey.flows[self.words[0]]
+
     def feeding(self, part: str) -> frozenset[str]:
         """The inputs of the likelihood's "shares" or "topics"."""
         return self.survey.flows[self.words[0]][part].inputs
@@ -131,6 +140,8 @@ def make_plan(
     why = "the guide asks for it" if general or guide else _why_general(survey, words, point)
     if why:
         chosen = {n: (Route.GUIDE, "") if n in guided else (Route.SVI, why) for n in free}
+    elif point and not any(sites[name].local for name in free):
+        chosen = dict.fromkeys(free, (Route.OPTAX, "the guide asks for the mode"))
     elif point:
         gaussian = sites[words[0]].family is GaussianFactors
         chosen = dict.fromkeys(
@@ -200,7 +211,7 @@ def _why_general(survey: Survey, words: tuple[str, ...], point: bool) -> str:
         parts = [flow.inputs for flow in survey.flows[name].values()]
         if site.family and any(OTHER_DOCUMENTS in part and part & local for part in parts):
             return f"site {name!r} ties documents together"
-    if point or family is GaussianFactors:
+    if (point and local) or family is GaussianFactors:
         # Modes have closed-form updates only when the two factors are the program's only sites.
         factors = {flows["shares"].same, flows["topics"].same}
         others = {n for n, site in sites.items() if site.kind != "deterministic"} - {*words}
@@ -236,6 +247,9 @@ def _route(
     poisson = sites[words].family is PoissonFactors
     if poisson and site.family is dist.Dirichlet and topics.same != name:
         return other, "a Dirichlet is not conjugate to the Poisson's total rate"
+    totals = survey.flows[words].get("totals")
+    if totals and site.family is dist.Dirichlet and name in totals.inputs:
+        return other, "a Dirichlet is not conjugate to the topics' totals, as a Gamma is"
     # A global site keeps the route, and so the kind of factor, that it was fitted with.
     hidden = {words, *(masked if site.local else ())}
     readers = [

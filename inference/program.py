@@ -15,6 +15,7 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.primitives import Messenger
 
 from topica.corpus.covariates import Covariate
+from topica.corpus.lexicon import Lexicon
 from topica.inference.docs import Block, Docs
 
 Trace = dict[str, dict[str, Any]]
@@ -72,10 +73,12 @@ class Program:
     function: Callable[[Docs], Any]
     num_docs: int
     covariates: Mapping[str, Covariate]
+    lexicon: Lexicon
     sites: Mapping[str, Site] = field(default_factory=dict)
+    grouping: str | None = None  # the covariate that it reads through docs.groups
 
     def docs(self, block: Block, weighted: bool = False) -> Docs:
-        return Docs(block, self.num_docs, self.covariates, weighted=weighted)
+        return Docs(block, self.num_docs, self.covariates, self.lexicon, weighted=weighted)
 
     def trace(
         self,

@@ -48,7 +48,8 @@ def simulate(
         values = jax.tree.map(jax.numpy.asarray, {**shared, **batches.take(local, i)})
         trace = program.trace(block, values, key=key)
         if sparse_sampler:
-            parts.append(_sample(unwrap(trace[words]["fn"]), lengths[rows], rng))
+            own = lengths[np.asarray(block.index)]
+            parts.append(_sample(unwrap(trace[words]["fn"]), own, rng)[: len(rows)])
         else:
             parts.append(sparse.csr_array(np.asarray(trace[words]["value"])[: len(rows)]))
         found = {

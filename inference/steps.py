@@ -49,28 +49,42 @@ def update(
 ) -> tuple[Factors, Factors, Any, Any]:
     """The new factors; those that momentum carries on from `behind`; optax's state; a report."""
     surrogate = Surrogate(plan, block, factors, expected.mean_logs)
-    new, ahead = dict(factors), {}
-    if names := plan.on(Route.OPTAX):
-        moving = jnp.where(controls.hold, 0, controls.pace)
-        pace = {n: controls.pace if n in plan.feeding("topics") else moving for n in names}
+    new = dict(factors)
+    if plan.on(Route.OPTAX):
         steps = controls.steps[0], controls.steps[1]
         learned, optimizer_state = ascent.update(
-            surrogate, expected, optimizer, optimizer_state, noise, steps, pace
+            surrogate, expected, optimizer, optimizer_state, noise, steps, paces(plan, controls)
         )
         new.update(learned)
-    new, priors = _update_local(surrogate, expected, new, noise)
+    new, priors = update_local(surrogate, expected, new, noise)
     for name in plan.on(Route.NATURAL, local=False):
         offsets = ascent.global_offsets(new, noise)
         target, priors[name] = natural.update(surrogate, expected, new, name, offsets)
         new[name] = optax.incremental_update(target, factors[name], controls.blend)
+    ahead = carried(new, behind, priors, controls.momentum)
+    for name in plan.on(Route.NEWTON):
+        # A covariance is large and unchanged: the engine puts it back.
+        new[name], ahead[name] = Laplace(new[name].loc, None), Laplace(ahead[name].loc, None)
+    return new, ahead, optimizer_state, (objective(surrogate, expected, noise), finite(new))
+
+
+def paces(plan: Plan, controls: Controls) -> dict[str, Array]:
+    """While the topics are held, only the sites that make them may move."""
+    moving = jnp.where(controls.hold, 0, controls.pace)
+    feeding = plan.feeding("topics")
+    return {name: controls.pace if name in feeding else moving for name in plan.on(Route.OPTAX)}
+
+
+def carried(new: Factors, behind: Factors, priors: Values, momentum: Array) -> Factors:
+    """Where momentum takes the conjugate and Newton sites, on their way from `behind`."""
+    ahead = {}
     for name, factor in new.items():
         if name in priors:
-            ahead[name] = natural.extrapolate(factor, behind[name], priors[name], controls.momentum)
+            ahead[name] = natural.extrapolate(factor, behind[name], priors[name], momentum)
         elif isinstance(factor, Laplace):
-            loc = factor.loc + controls.momentum * (factor.loc - behind[name].loc)
-            # A covariance is large and unchanged: the engine puts it back.
-            new[name], ahead[name] = Laplace(factor.loc, None), Laplace(loc, None)
-    return new, ahead, optimizer_state, (_objective(surrogate, expected, noise), finite(new))
+            loc = factor.loc + momentum * (factor.loc - behind[name].loc)
+            ahead[name] = Laplace(loc, factor.root)
+    return ahead
 
 
 def fold_in(
@@ -85,13 +99,8 @@ def fold_in(
         count, local, before, moving = carry
         surrogate = Surrogate(plan, block, {**shared, **local})
         expected = surrogate.expect()
-        if names := plan.on(Route.NEWTON):
-            surrogate.factors |= lax.cond(
-                (count % 8 == 0) | (count == 3),
-                lambda: newton.renewed(surrogate, expected),
-                lambda: {name: local[name] for name in names},
-            )
-        new = _update_local(surrogate, expected, surrogate.factors, noise)[0]
+        surrogate.factors |= newton.renewed_if((count % 8 == 0) | (count == 3), surrogate, expected)
+        new = update_local(surrogate, expected, surrogate.factors, noise)[0]
         local = jax.tree.map(
             lambda a, b: jnp.where(moving.reshape(-1, *[1] * (a.ndim - 1)), a, b),
             {name: new[name] for name in local},
@@ -105,7 +114,7 @@ def fold_in(
     return lax.while_loop(lambda carry: (carry[0] < limit) & carry[3].any(), body, first)[1]
 
 
-def _objective(surrogate: Surrogate, expected: Expected, noise: Values) -> Array:
+def objective(surrogate: Surrogate, expected: Expected, noise: Values) -> Array:
     """The ELBO, but with Laplace's method for Newton sites."""
     factors, raw, counts = surrogate.factors, surrogate.raw, surrogate.block.counts
     offsets = ascent.global_offsets(factors, noise)
@@ -121,7 +130,7 @@ def _objective(surrogate: Surrogate, expected: Expected, noise: Values) -> Array
     return surrogate.total((local, rest - words(raw) + ascent.entropy(factors)))
 
 
-def _update_local(
+def update_local(
     surrogate: Surrogate, expected: Expected, factors: Factors, noise: Values
 ) -> tuple[Factors, dict[str, Any]]:
     """`factors` with each local site updated in turn, and the conjugate ones' priors."""

@@ -55,6 +55,8 @@ class Surrogate:
         """The likelihood's (shares, topics) at exp(E[log x]) of conjugate sites, and its group."""
         fn = self.likelihood(geometric, raw)
         pair = fn._rows(self.block.counts), fn.topics
+        if self.plan.normalizes:  # by Jensen's inequality, E[log total] <= log E[total]
+            pair = self.likelihood({}, raw)._scaled(pair[0]), pair[1]
         return jax.tree.map(lambda x: jnp.maximum(x, FACTOR_FLOOR), pair), fn.group
 
     def expect(self, start: tuple[Array, Array] | None = None) -> Expected:
@@ -81,6 +83,13 @@ class Surrogate:
             value, shares * by_doc, self.scale * topics * by_word, sites, self.mean_logs
         )
 
+    def exposure(self, expected: Expected, means: Values, raw: Values) -> Array:
+        """What the bound loses to the size of the factors, (n,). Its slope is a Gamma's rate."""
+        fn = self.likelihood(means, raw)
+        if self.plan.normalizes:
+            return (expected.shares * jnp.log(fn._totals())).sum(1)
+        return fn._total_rate()
+
     def to_corpus(self, name: str, total: Array) -> Array:
         """Scale a sum over the block up to the corpus, if the site is global."""
         return total if self.plan.sites[name].local else total * self.scale
@@ -88,6 +97,7 @@ class Surrogate:
     def words(self, expected: Expected, raw: Values, names: Collection[str]) -> tuple[Any, Any]:
         """The parts of sum(counts * log factor) that depend on `names`: (n,), and one number."""
         parts = [not self.plan.feeding(part).isdisjoint(names) for part in ("shares", "topics")]
+        parts[0] |= parts[1] and self.plan.normalizes
         if not any(parts):
             return 0.0, 0.0
         shares, topics = self.weights(self.geometric, raw)[0]
@@ -118,7 +128,7 @@ class Surrogate:
                 outcomes = True
                 continue
             else:
-                term = log_prob(site, msg) + msg.get("log_det", 0.0)
+                term = log_prob(site, msg) + (0.0 if plan.point else msg.get("log_det", 0.0))
             local, shared = (local + term, shared) if site.local else (local, shared + term)
         if outcomes:
             local += self.outcomes(damped[0], self.factors[damped[0]].concentration, raw)

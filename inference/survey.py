@@ -17,6 +17,7 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.distributions.transforms import Transform
 
 from topica.corpus.covariates import Covariate, freeze
+from topica.corpus.lexicon import Lexicon
 from topica.inference.dependence import COUNTS, Flow, analyse
 from topica.inference.docs import PLATE, Block, Docs, covariate_key
 from topica.inference.program import Program, Site, Supply, support_of, unchecked, unwrap
@@ -33,18 +34,20 @@ _POSITIVE_SUPPORTS = (constraints.positive, constraints.nonnegative, constraints
 class Survey:
     """A program, and what each of its sites depends on.
 
-    `flows[site]` has "value", "distribution", and for a topica likelihood "shares", "topics" and
-    "group". `identity` changes whenever the computation does, by as little as one constant.
+    `flows[site]` has "value", "distribution", and for a topica likelihood "shares", "topics",
+    "group" and, if it normalises, "totals". `identity` changes whenever the computation does, by
+    as little as one constant.
     """
 
     program: Program
     flows: Mapping[str, Mapping[str, Flow]]
-    topics_shape: tuple[int, ...]  # of a topica likelihood's topics, else empty
+    topics_shape: tuple[int, ...]  # of a topica likelihood's topics, else empty; see `grouped`
     dense: bool
     identity: Hashable
 
     @property
     def grouped(self) -> bool:
+        """Whether topics vary by group. Under docs.groups, `topics_shape` is that of one."""
         return len(self.topics_shape) > 2
 
     def inputs(self, name: str) -> frozenset[str]:
@@ -58,16 +61,23 @@ def survey(
     num_words: int,
     num_topics: int,
     covariates: Mapping[str, Covariate],
+    lexicon: Lexicon,
     metadata: pd.DataFrame | None = None,
 ) -> Survey:
     """Trace `function`. Covariates that it is the first to read are frozen from `metadata`."""
     frozen = dict(covariates)
-    size = _marker([num_docs, num_words, num_topics, num_topics - 1, num_words - 1])
-    sites, dense = _discover(function, size, num_docs, num_words, frozen, metadata)
-    if any(size == len(getattr(c, "levels", ())) for c in frozen.values()):
-        size = _marker([size, num_docs, num_words, num_topics])
-        sites, dense = _discover(function, size, num_docs, num_words, frozen, metadata)
-    program = Program(function, num_docs, frozen, sites)
+    taken = [num_docs, num_words, num_topics, num_topics - 1, num_words - 1]
+    given = num_docs, num_words, frozen, lexicon, metadata
+    sites, dense, grouping = _discover(function, first := _markers(taken), *given)
+    size, present = _markers(taken + [len(getattr(c, "levels", ())) for c in frozen.values()])
+    if (size, present) != first:
+        sites, dense, grouping = _discover(function, (size, present), *given)
+    if grouping and (partial := [name for name, site in sites.items() if present in site.shape]):
+        raise ValueError(
+            f"site {partial[0]!r} has a value for each group in the block, which changes from "
+            "block to block; give it one for each of the `.size` levels, and index it by `.present`"
+        )
+    program = Program(function, num_docs, frozen, lexicon, sites, grouping)
 
     distributions = [name for name, site in sites.items() if site.family]
     classes: list[Any] = []
@@ -77,7 +87,7 @@ def survey(
         classes.extend(_contents(trace[name]["fn"])[1] for name in distributions)
         return {name: _parts(site, trace[name]) for name, site in sites.items()}
 
-    block = _abstract_block(size, num_words, frozen)
+    block = _abstract_block((size, present), num_words, frozen)
     values = {
         name: jax.ShapeDtypeStruct((size,) * site.local + site.shape, float_type())
         for name, site in sites.items()
@@ -92,6 +102,7 @@ def survey(
             {key: Flow.source(key, False) for key in frozen},
             Flow.source(POSITION, True),
             Flow(),
+            (Flow.source(grouping or POSITION, True),) * 2,
         ),
     )
     leaves = jax.tree.leaves(sources, is_leaf=lambda x: isinstance(x, Flow))
@@ -100,7 +111,10 @@ def survey(
     merged = {name: {part: _merge(x) for part, x in flows[name].items()} for name in sites}
     tables = [parts["topics"][0].shape for parts in shapes.values() if "topics" in parts]
     identity = digest, tuple(sites.values()), tuple(classes)
-    return Survey(program, merged, max(tables, key=len, default=()), dense, identity)
+    shape = max(tables, key=len, default=())
+    if grouping and shape[:1] == (present,):
+        shape = (1, *shape[1:])
+    return Survey(program, merged, shape, dense, identity)
 
 
 def float_type() -> Any:
@@ -111,16 +125,21 @@ def float_type() -> Any:
 def example(covariate: Covariate, size: int) -> np.ndarray:
     """Zeros in the shape and type that a block gives a covariate."""
     columns = (len(covariate.names),) if covariate.kind == "design" else ()  # type: ignore[attr-defined]
-    return np.zeros((size, *columns), np.int32 if covariate.kind == "factor" else float_type())
+    return np.zeros((size, *columns), np.int32 if hasattr(covariate, "levels") else float_type())
 
 
-def _marker(sizes: list[int]) -> int:
-    """A prime block size that cannot be mistaken for any other axis."""
-    primes = (7919, 7927, 7933, 7937, 7949, 7951, 7963)
-    return next(p for p in primes if all(size % p for size in sizes if size > 0))
+def _markers(sizes: list[int]) -> tuple[int, int]:
+    """Prime numbers of documents and of groups, which cannot be mistaken for any other axis."""
+    primes = (7919, 7927, 7933, 7937, 7949, 7951, 7963, 7993, 8009)
+    free = (p for p in primes if all(size % p for size in sizes if size > 0))
+    return next(free), next(free)
 
 
-def _abstract_block(size: int, num_words: int, covariates: Mapping[str, Covariate]) -> Block:
+def _abstract_block(
+    markers: tuple[int, int], num_words: int, covariates: Mapping[str, Covariate]
+) -> Block:
+    size = markers[0]
+
     def array(*shape: int, dtype: Any = None) -> Any:
         return jax.ShapeDtypeStruct(shape, dtype or float_type())
 
@@ -136,19 +155,21 @@ def _abstract_block(size: int, num_words: int, covariates: Mapping[str, Covariat
         num_words=num_words,
     )
     columns = {key: example(covariate, size) for key, covariate in covariates.items()}
-    return Block(counts, columns, array(size, dtype=np.int32), array(size))
+    index, present = (array(marker, dtype=np.int32) for marker in markers)
+    return Block(counts, columns, index, array(size), (present, index))
 
 
 def _discover(
     function: Callable[[Docs], Any],
-    size: int,
+    markers: tuple[int, int],
     num_docs: int,
     num_words: int,
     covariates: dict[str, Covariate],
+    lexicon: Lexicon,
     metadata: pd.DataFrame | None,
-) -> tuple[dict[str, Site], bool]:
+) -> tuple[dict[str, Site], bool, str | None]:
     sites: dict[str, Site] = {}
-    dense = False
+    size, dense, grouping = markers[0], False, None
 
     def covariate(kind: str, key: str) -> Array:
         name = covariate_key(kind, key)
@@ -167,12 +188,12 @@ def _discover(
         return jnp.zeros(msg["fn"].shape(msg["kwargs"]["sample_shape"]))
 
     def run(block: Block) -> None:
-        nonlocal dense
-        docs = Docs(block, num_docs, covariates, discover=covariate)
+        nonlocal dense, grouping
+        docs = Docs(block, num_docs, covariates, lexicon, discover=covariate)
         seed = handlers.seed(rng_seed=0)
         with unchecked(), handlers.trace() as trace, seed, Supply({}, {}, fill=zeros):
             function(docs)
-        dense = docs._read_dense
+        dense, grouping = docs._read_dense, docs._grouping
         for name, msg in trace.items():
             if msg["type"] == "mutable":
                 raise ValueError(
@@ -183,7 +204,7 @@ def _discover(
                 sites[name] = _describe(msg, size, num_docs)
 
     try:
-        jax.eval_shape(run, _abstract_block(size, num_words, {}))
+        jax.eval_shape(run, _abstract_block(markers, num_words, {}))
     except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
         raise TypeError(
             "the program is traced, so it cannot hand a site's value or the data to NumPy or to "
@@ -201,7 +222,7 @@ def _discover(
                 "value with .to_event()."
             ) from error
         raise
-    return sites, dense
+    return sites, dense, grouping
 
 
 def _describe(msg: dict[str, Any], size: int, num_docs: int) -> Site:
@@ -285,6 +306,8 @@ def _parts(site: Site, msg: dict[str, Any]) -> dict[str, list[Any]]:
         if isinstance(inner := unwrap(msg["fn"]), TopicLikelihood):
             for part in ("shares", "topics", "group"):
                 parts[part] = jax.tree.leaves(getattr(inner, part))
+            if inner.normalize:
+                parts["totals"] = parts["topics"] + parts["group"]
     return parts
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from topica.corpus.covariates import Covariate
+from topica.corpus.lexicon import Lexicon
 from topica.inference.docs import Docs
 from topica.inference.plan import Plan, make_plan
 from topica.inference.survey import Survey, survey
@@ -19,6 +20,7 @@ class Task:
     guide: Callable[..., Any] | None
     num_topics: int
     settings: Mapping[str, Any]
+    lexicon: Lexicon
     point: bool = False
     general: bool = False
 
@@ -35,11 +37,15 @@ class Task:
             def bound(docs: Docs) -> Any:
                 return function(docs, self.num_topics, **self.settings)
 
-            return survey(bound, *shape, self.num_topics, known, metadata)
+            return survey(bound, *shape, self.num_topics, known, self.lexicon, metadata)
 
         own, guide = traced(self.program, covariates), None
         if self.guide is not None:
             guide = traced(self.guide, own.program.covariates)
-            both = dataclasses.replace(own.program, covariates=guide.program.covariates)
+            both = dataclasses.replace(
+                own.program,
+                covariates=guide.program.covariates,
+                grouping=own.program.grouping or guide.program.grouping,
+            )
             own = dataclasses.replace(own, program=both, dense=own.dense or guide.dense)
         return make_plan(own, guide, point=self.point, general=self.general, words_only=words_only)

@@ -1,23 +1,17 @@
 """Latent Dirichlet allocation."""
 
-import jax.numpy as jnp
 import numpyro
-import numpyro.distributions as dist
-from numpyro.distributions import constraints
 
 from topica.fitted.model import Model
 from topica.inference.docs import Docs
 from topica.likelihoods import Admixture
-from topica.models.parts import dirichlet_topics, first_alpha, optional
+from topica.models.parts import dirichlet_shares, dirichlet_topics, optional
 
 
 def lda(docs: Docs, num_topics: int, alpha: float | None, eta: float | None) -> None:
     topics = dirichlet_topics(docs, num_topics, eta)
-    prior = jnp.full(num_topics, alpha or first_alpha(num_topics))
-    if alpha is None:
-        prior = numpyro.param("alpha", prior, constraint=constraints.positive)
+    shares = dirichlet_shares(docs, num_topics, alpha)
     with docs.plate():
-        shares = numpyro.sample("doc_topic", dist.Dirichlet(prior))
         numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
 
 

@@ -1,5 +1,6 @@
 """Opening a saved fit, and finding the model that made it."""
 
+import inspect
 import os
 from typing import Any
 
@@ -26,7 +27,10 @@ def load(path: str | os.PathLike[str], program: Any = None) -> Fit:
     try:
         model = None
         if saved["built_in"] and saved["model"] in models.__all__:
-            model = getattr(models, saved["model"])(**decode_settings(saved["settings"]))
+            kind, settings = getattr(models, saved["model"]), decode_settings(saved["settings"])
+            if "num_topics" not in inspect.signature(kind).parameters:
+                del settings["num_topics"]  # its other settings decide that
+            model = kind(**settings)
             model = model._replace(seed=saved["seed"])
         own = {k: v for k, v in saved["options"].items() if k not in ("init", "optimizer")}
         options = Options(**own)

@@ -1,5 +1,7 @@
 """Pieces of program that several models share."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpyro
@@ -34,6 +36,45 @@ def dirichlet_topics(docs: Docs, num_topics: int, eta: float | None) -> Array:
 def first_alpha(num_topics: int) -> float:
     """Where a learned document prior starts: broad, but not so heavy that it starves topics."""
     return min(1.0, 20 / num_topics)
+
+
+def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None) -> Array:
+    """The site `doc_topic`, (n, K). Its Dirichlet prior is `alpha`, or else a learned param."""
+    prior = jnp.full(num_topics, alpha or first_alpha(num_topics))
+    if alpha is None:
+        prior = numpyro.param("alpha", prior, constraint=constraints.positive)
+    with docs.plate():
+        return numpyro.sample("doc_topic", dist.Dirichlet(prior))
+
+
+def gamma_priors(alpha: float, eta: float | None, rate: float) -> dict[str, float | None]:
+    """The checked settings of a Poisson factorization."""
+    return {
+        "alpha": positive("alpha", alpha),
+        "eta": optional("eta", eta),
+        "rate": positive("rate", rate),
+    }
+
+
+def gamma_shares(docs: Docs, num_topics: int, alpha: float, rate: float) -> Array:
+    """The site `doc_topic`, (n, K), as Gamma intensities."""
+    with docs.plate():
+        prior = dist.Gamma(jnp.full(num_topics, alpha), rate)
+        return numpyro.sample("doc_topic", prior.to_event(1))
+
+
+def normalised(weights: Any) -> Any:
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def topic_weights(docs: Docs, num_topics: int, eta: float | None, rate: float = 1.0) -> Array:
+    """The site `weights`, (K, V), whose rows are Dirichlet once they are scaled to sum to 1.
+
+    For topics that a program multiplies by something: a Gamma site then keeps the fast route under
+    `PoissonFactors` and ``Admixture(normalize=True)``.
+    """
+    with numpyro.plate("topics", num_topics):
+        return numpyro.sample("weights", dist.Gamma(topic_prior(docs, eta), rate).to_event(1))
 
 
 def logistic_normal_shares(docs: Docs, mean: Array) -> Array:

@@ -1,23 +1,19 @@
 """Poisson factorization."""
 
-import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
 from topica.fitted.model import Model
 from topica.inference.docs import Docs
-from topica.inference.options import positive
 from topica.likelihoods import PoissonFactors
-from topica.models.parts import optional, topic_prior
+from topica.models.parts import gamma_priors, gamma_shares, topic_prior
 
 
 def pf(docs: Docs, num_topics: int, alpha: float, eta: float | None, rate: float) -> None:
     with numpyro.plate("topics", num_topics):
         topics = numpyro.sample("topic_word", dist.Gamma(topic_prior(docs, eta), rate).to_event(1))
+    shares = gamma_shares(docs, num_topics, alpha, rate)
     with docs.plate():
-        shares = numpyro.sample(
-            "doc_topic", dist.Gamma(jnp.full(num_topics, alpha), rate).to_event(1)
-        )
         numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)
 
 
@@ -57,9 +53,4 @@ class PF(Model):
         rate: float = 0.3,
         seed: int = 0,
     ) -> None:
-        settings = {
-            "alpha": positive("alpha", alpha),
-            "eta": optional("eta", eta),
-            "rate": positive("rate", rate),
-        }
-        super().__init__(pf, num_topics, seed=seed, settings=settings)
+        super().__init__(pf, num_topics, seed=seed, settings=gamma_priors(alpha, eta, rate))

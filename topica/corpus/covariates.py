@@ -146,9 +146,9 @@ def freeze(kind: str, key: str, metadata: pd.DataFrame) -> Covariate:
 
     Parameters
     ----------
-    kind : {"numeric", "factor", "design"}
+    kind : {"numeric", "factor", "design", "level design", "times"}
     key : str
-        A column name, or for a design a formula.
+        A column name, a design's formula, or what the last two classes describe.
     metadata : DataFrame
         One row a document, indexed by id.
     """
@@ -170,9 +170,12 @@ def from_json(state: dict[str, Any]) -> Covariate:
 
 
 def _class_of(kind: str) -> Any:
-    from topica.corpus.design import Design  # built on the two classes above
+    # These are built on the two classes above.
+    from topica.corpus.design import Design
+    from topica.corpus.level_design import LevelDesign
+    from topica.corpus.times import Times
 
-    classes = {"numeric": Numeric, "factor": Factor, "design": Design}
+    classes = {c.kind: c for c in (Numeric, Factor, Design, LevelDesign, Times)}
     if kind not in classes:
         raise ValueError(f"A covariate's kind is one of {listed(classes)}, not {kind!r}.")
     return classes[kind]

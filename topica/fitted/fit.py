@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 
 from topica.corpus import Corpus
 from topica.corpus.align import align
+from topica.corpus.lexicon import Lexicon
 from topica.fitted import adapters, fitting, simulation, storage
 from topica.fitted.posterior import to_arviz
 from topica.fitted.record import Record
@@ -52,6 +53,7 @@ class Fit(Topics):
             array.flags.writeable = False
         self._record, self._model, self._options = record, model, options
         self._recipe, self._provenance = record.recipe, record.provenance
+        self._lexicon = Lexicon(record.vocabulary, record.recipe)
         self._prior_columns = record.prior_columns
         self._has_uncertainty = not all(isinstance(f, Point) for f in record.factors.values())
 
@@ -105,7 +107,9 @@ class Fit(Topics):
             return np.zeros((0, self.num_topics))
         plan = self._plan(words_only=True)
         outputs = adapters.DEFAULT_SITES if model.adapter is None else record.estimates
-        found = driver.fold_in(plan, record.factors, record.estimates, documents, outputs)
+        found = driver.fold_in(
+            plan, record.factors, record.estimates, model.prepare(documents), outputs
+        )
         return adapters.adapt(model.adapter, found, record.signed)[1]
 
     def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:
@@ -137,7 +141,7 @@ class Fit(Topics):
             }
         axes = None
         if self._model is not None:
-            axes = name_axes(self._model._task(), self._plan(), len(record.vocabulary))
+            axes = name_axes(self._model._task(self._lexicon), self._plan())
         return to_arviz(record, chains, axes)
 
     def simulate(self, seed: int = 0) -> Corpus:
@@ -162,7 +166,7 @@ class Fit(Topics):
     def _plan(self, words_only: bool = False) -> Plan:
         record = self._record
         shape = len(record.lengths), len(record.vocabulary)
-        plan = self.model._task().plan(shape, record.covariates, words_only=words_only)
+        plan = self.model._task(self._lexicon).plan(shape, record.covariates, words_only=words_only)
         now = {
             name: shape[:1] * site.local + site.shape
             for name, site in plan.sites.items()
@@ -192,8 +196,20 @@ class Fit(Topics):
             return found
         plan = self._plan()
         data = simulation.empty_data(plan, record.metadata, len(record.vocabulary))
+        # No site holds the groups' topics, so compiled code never builds them.
+        data = dataclasses.replace(data, group_limit=data.num_docs)
         block = draws.wordless(data, record.lengths, data.num_docs).blocks[0]
         return draws.completed(plan, block, factors, found)
+
+    def _site_draws(
+        self, names: Iterable[str], num_samples: int, seed: int, row: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """Draws of a few global sites alone, or of one `row` of each. No bijection is applied."""
+        factors = {name: self._record.factors[name] for name in names}
+        if row is not None:
+            factors = {name: draws.one_row(factor, row) for name, factor in factors.items()}
+        found = list(itertools.islice(draws.factor_draws(factors, set(), seed), num_samples))
+        return {name: np.stack([draw[name] for draw in found]) for name in factors}
 
     def _topic_draws(self, num_samples: int, seed: int) -> Iterator[tuple[np.ndarray, Any]]:
         if not self._has_uncertainty:

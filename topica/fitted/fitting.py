@@ -12,6 +12,7 @@ import pandas as pd
 
 import topica
 from topica.corpus import Corpus
+from topica.corpus.lexicon import Lexicon
 from topica.fitted import adapters
 from topica.fitted.record import Record
 from topica.fitted.settings import encode_settings
@@ -30,19 +31,26 @@ if TYPE_CHECKING:
 
 
 def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
+    fingerprint, corpus = corpus._fingerprint(), model.prepare(corpus)
     counts = corpus.counts
-    plan = model._task().plan(counts.shape, {}, corpus.metadata)
+    plan = model._task(Lexicon(corpus.vocabulary, corpus._recipe)).plan(
+        counts.shape, {}, corpus.metadata
+    )
     if model.adapter is None:
         adapters.check_default(plan.sites, counts.shape[1])
-    signed, covariates = driver.signed(plan), dict(plan.survey.program.covariates)
-    init = _start(model.default_init if init is None else init, corpus.vocabulary, signed)
-    data = blocks.Data.encode(counts, corpus.metadata, covariates)
+    data = blocks.Data.encode(counts, corpus.metadata, plan.survey)
     if options.method == "nuts":
         nuts.require_memory(plan, data, options)
+    init = model.default_init if init is None else init
+    if init is model.default_init and not isinstance(init, str):
+        init = _first_fit(init(model.num_topics, seed=model.seed), corpus, options)
+    init = _start(init, corpus.vocabulary, driver.signed(plan))
 
     solution = driver.solve(plan, data, model.num_topics, init, options, model.seed)
     with loop.uninterrupted():
-        record = _record(model, corpus, plan, solution, options, init)
+        record = _record(
+            model, corpus, plan, solution, _provenance(model, fingerprint, options, init)
+        )
     if options.method == "nuts" and solution.outcome.aborted:
         reason = f"NUTS did not run, and this is its SVI start: {record.stop_reason}"
         record = dataclasses.replace(record, stop_reason=reason)
@@ -56,6 +64,19 @@ def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
     return result
 
 
+def _first_fit(model: "Model", corpus: Corpus, options: Options) -> "Fit":
+    """A simpler model's fit, to start from. It need not have converged."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The fit did not converge")
+        own = Options(
+            max_passes=options.max_passes, batch_size=options.batch_size, progress=options.progress
+        )
+        first = fit(model, corpus, own, None)
+    if first.stop_reason.startswith("interrupted"):
+        raise KeyboardInterrupt
+    return first
+
+
 def prior_name(site: Site) -> str:
     return site.family.__name__ if site.family else "param"
 
@@ -65,8 +86,7 @@ def _record(
     corpus: Corpus,
     plan: Plan,
     solution: driver.Solution,
-    options: Options,
-    init: Any,
+    provenance: dict[str, Any],
 ) -> Record:
     counts, signed = corpus.counts, driver.signed(plan)
     topic_word, doc_topic = adapters.adapt(model.adapter, solution.estimates, signed)
@@ -92,7 +112,7 @@ def _record(
         history=pd.DataFrame({"objective": outcome.objectives}, passes, dtype=float),
         converged=outcome.converged,
         stop_reason=outcome.reason,
-        provenance=_provenance(model, corpus, options, init),
+        provenance=provenance,
     )
 
 
@@ -100,8 +120,8 @@ def _sampled(
     model: "Model", plan: Plan, data: blocks.Data, svi: Record, options: Options
 ) -> Record:
     try:
-        whole = blocks.batches(data, data.num_docs, model.num_topics, head=not plan.survey.grouped)
-        chains = nuts.sample(plan, whole.blocks[0], svi.factors, svi.estimates, options, model.seed)
+        whole = blocks.whole(data, model.num_topics, head=not plan.survey.grouped)
+        chains = nuts.sample(plan, whole, svi.factors, svi.estimates, options, model.seed)
     except KeyboardInterrupt:
         chains = None
     if chains is None:
@@ -116,7 +136,7 @@ def _pooled(
 ) -> Record:
     topic_word, doc_topic = pooling.align(
         chains.draws,
-        name_axes(model._task(), plan, len(svi.vocabulary)),
+        name_axes(model._task(plan.survey.program.lexicon), plan),
         lambda draw: adapters.adapt(model.adapter, {**svi.estimates, **draw}, svi.signed),
         svi.topic_word,
     )
@@ -190,7 +210,7 @@ def _prior_columns(plan: Plan) -> frozenset[str]:
     return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
 
 
-def _provenance(model: "Model", corpus: Corpus, options: Options, init: Any) -> dict[str, Any]:
+def _provenance(model: "Model", fingerprint: str, options: Options, init: Any) -> dict[str, Any]:
     kind = type(model)
     used = {**vars(options), "init": init if isinstance(init, str) else "given topics"}
     del used["progress"]
@@ -209,5 +229,5 @@ def _provenance(model: "Model", corpus: Corpus, options: Options, init: Any) -> 
         },
         "device": jax.devices()[0].device_kind,
         "precision": float_type().name,
-        "corpus": corpus._fingerprint(),
+        "corpus": fingerprint,
     }

@@ -9,6 +9,7 @@ import numpy as np
 from numpyro.infer.autoguide import AutoDelta, AutoGuide, AutoNormal
 
 from topica.corpus import Corpus
+from topica.corpus.lexicon import Lexicon
 from topica.fitted import fitting, simulation
 from topica.fitted.adapters import Adapter
 from topica.fitted.fit import Fit
@@ -39,11 +40,11 @@ class Model:
     Notes
     -----
     A subclass may set `result_type`, a subclass of `Fit` with results of its own, and
-    `default_init`.
+    `default_init`, the name of a start or the class of a simpler model to fit first.
     """
 
     result_type: ClassVar[type[Fit]] = Fit
-    default_init: ClassVar[str] = "anchors"
+    default_init: ClassVar[str | Callable[..., "Model"]] = "anchors"
 
     def __init__(
         self,
@@ -128,13 +129,22 @@ class Model:
         )
         return fitting.fit(self._replace(), _checked(corpus, "fit"), options, init)
 
+    def prepare(self, corpus: Corpus) -> Corpus:
+        """The corpus as the program sees it, at a fit and in `transform`. By default, unchanged.
+
+        A subclass may reweight the counts or add metadata here, keeping the rows and the words.
+        """
+        return corpus
+
     def simulate(self, like: Corpus, seed: int = 0) -> Corpus:
         """Draw a corpus from the prior, with the words, ids, lengths and covariates of `like`.
 
         Params keep their initial values. The result's `truth` holds the value of each site.
         """
-        like = _checked(like, "simulate")
-        plan = self._task().plan(like.counts.shape, {}, like.metadata)
+        like = self.prepare(_checked(like, "simulate"))
+        plan = self._task(Lexicon(like.vocabulary, like._recipe)).plan(
+            like.counts.shape, {}, like.metadata
+        )
         lengths = np.asarray(like.counts.sum(1))
         return simulation.corpus(plan, like.vocabulary, like.metadata, lengths, {}, seed)
 
@@ -162,10 +172,10 @@ class Model:
             other.seed = whole("seed", seed, 0)
         return other
 
-    def _task(self) -> Task:
+    def _task(self, lexicon: Lexicon) -> Task:
         point, general = self.guide is AutoDelta, self.guide is AutoNormal
         guide = None if point or general else self.guide
-        return Task(self.program, guide, self.num_topics, self.settings, point, general)
+        return Task(self.program, guide, self.num_topics, self.settings, lexicon, point, general)
 
     def _check_call(self, role: str, function: Any) -> None:
         if not callable(function):

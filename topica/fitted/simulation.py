@@ -15,7 +15,6 @@ from topica.inference.simulate import simulate
 
 def empty_data(plan: Plan, metadata: pd.DataFrame, num_words: int, outcomes: bool = True) -> Data:
     """The documents' covariates without their counts. Outcomes can be left unread."""
-    covariates = plan.survey.program.covariates
     read = [
         flow.inputs
         for name, flows in plan.survey.flows.items()
@@ -23,7 +22,7 @@ def empty_data(plan: Plan, metadata: pd.DataFrame, num_words: int, outcomes: boo
         if outcomes or part != "value" or plan.sites[name].kind != "observed"
     ]
     counts = sparse.csr_array((len(metadata), num_words), dtype=np.int32)
-    return Data.encode(counts, metadata, covariates, frozenset[str]().union(*read))
+    return Data.encode(counts, metadata, plan.survey, frozenset[str]().union(*read))
 
 
 def corpus(

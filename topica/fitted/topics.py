@@ -264,6 +264,9 @@ class Topics:
             topics = [topics]
         return [self._topic_number(topic) for topic in topics]
 
+    def _require_topics(self) -> None:
+        """A fit that only has positions raises here."""
+
     def _require_doc_topic(self, purpose: str) -> np.ndarray:
         if self._doc_topic is None:
             raise ValueError(f"{purpose} needs documents' topic shares: give Topics a doc_topic.")
@@ -280,6 +283,7 @@ class Topics:
 def as_topics(fit: Any, name: str = "fit") -> Topics:
     """A fit as it is, or a ``(topic_word, vocabulary)`` pair as `Topics`."""
     if isinstance(fit, Topics):
+        fit._require_topics()
         return fit
     if isinstance(fit, tuple | list) and len(fit) == 2 and not isinstance(fit[0], Topics):
         return Topics(*fit)

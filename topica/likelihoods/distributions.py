@@ -17,6 +17,7 @@ class TopicLikelihood(dist.Distribution):
     """A distribution over a document's V counts, given its K shares and the K topics."""
 
     pytree_data_fields = ("shares", "topics", "group", "total_count")
+    normalize = False
     arg_constraints: ClassVar[dict[str, Any]] = {}
     _support = constraints.independent(constraints.nonnegative_integer, 1)
 
@@ -87,8 +88,17 @@ class _Factors(TopicLikelihood):
 
     def _log_mean_sum(self, value: Any) -> Array:
         if isinstance(value, SparseCounts):
-            return kernel.log_mean_sum(value, self._rows(value), self.topics, self.group)
-        return xlogy(value, self._dense_mean(self.shares)).sum(-1)
+            shares = self._scaled(self._rows(value))
+            return kernel.log_mean_sum(value, shares, self.topics, self.group)
+        return xlogy(value, self._dense_mean(self._scaled(self.shares))).sum(-1)
+
+    def _totals(self) -> Array:
+        """Each topic's sum over the words: (K,), or with groups (documents, K)."""
+        return self._for_each_document(self.topics.sum(-1))
+
+    def _scaled(self, shares: Array) -> Array:
+        """Dividing the shares normalises the topics, at far less cost."""
+        return shares / self._totals() if self.normalize else shares
 
 
 class Admixture(_Factors):
@@ -100,17 +110,34 @@ class Admixture(_Factors):
     topics : (K, V), or (G, K, V) with `group`; rows summing to one
     group : (documents,) integers below G
     total_count : tokens a document; only sampling needs it
+    normalize : bool
+        Take positive weights for `topics`, and scale their rows to one. A Gamma site that enters
+        the weights linearly keeps the fast route, which dividing by hand would lose.
 
     References
     ----------
     Blei, Ng and Jordan (2003). Latent Dirichlet allocation.
     """
 
+    pytree_aux_fields = ("normalize",)
+
+    def __init__(
+        self,
+        shares: Any,
+        topics: Any,
+        *,
+        group: Any = None,
+        total_count: Any = None,
+        normalize: bool = False,
+    ) -> None:
+        self.normalize = bool(normalize)
+        super().__init__(shares, topics, group=group, total_count=total_count)
+
     def log_prob(self, value: Any) -> Array:
         return self._log_mean_sum(value) + _log_orderings(value)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self._draw_counts(key, self._dense_mean(self.shares), sample_shape)
+        return self._draw_counts(key, self._dense_mean(self._scaled(self.shares)), sample_shape)
 
 
 class PoissonFactors(_Factors):
@@ -124,7 +151,7 @@ class PoissonFactors(_Factors):
     """
 
     def _total_rate(self) -> Array:
-        return (self.shares * self._for_each_document(self.topics.sum(-1))).sum(-1)
+        return (self.shares * self._totals()).sum(-1)
 
     def log_prob(self, value: Any) -> Array:
         return self._log_mean_sum(value) - self._total_rate() - _log_factorials(value)
