@@ -1,0 +1,168 @@
+"""The dynamic topic model."""
+
+import json
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from numpyro.distributions import constraints
+from scipy.special import softmax
+
+from topica.corpus.times import check_period
+from topica.fitted.fit import Fit
+from topica.fitted.model import Model
+from topica.fitted.topics import check_count
+from topica.inference.docs import Docs, covariate_key
+from topica.likelihoods import Admixture
+from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights
+
+DRAWS = 400
+
+
+def dtm(
+    docs: Docs,
+    num_topics: int,
+    time: str,
+    period: str | float | None,
+    drift: float | None,
+    alpha: float | None,
+    eta: float | None,
+) -> None:
+    slices = docs.times(time, period)
+    modes = walk_modes(slices.elapsed, slices.sizes)
+    weights = topic_weights(docs, num_topics, eta)
+    spread = jnp.full(num_topics, drift or 0.5)
+    if drift is None:
+        spread = numpyro.param("drift", spread, constraint=constraints.positive)
+    shape = num_topics, modes.shape[1], docs.num_words
+    steps = numpyro.sample("steps", dist.Normal(0.0, 1.0).expand(shape).to_event())
+    topics = weights * jnp.exp(jnp.einsum("tj,kjv->tkv", modes, spread[:, None, None] * steps))
+    by_time = numpyro.deterministic("topic_word_by_time", normalised(topics))
+    numpyro.deterministic("topic_word", jnp.average(by_time, 0, slices.sizes))
+    shares = dirichlet_shares(docs, num_topics, alpha)
+    with docs.plate():
+        words = Admixture(shares, topics, group=slices.codes, normalize=True)
+        numpyro.sample("words", words, obs=docs.counts)
+
+
+def walk_modes(elapsed: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """(T, T - 1): times standard normals, it gives a random walk less its mean over documents.
+
+    The columns are orthogonal over the documents too, so their weights are nearly independent
+    given the words. The walk's own steps are not, and a mean-field fit of them would misstate
+    every interval.
+    """
+    share = sizes / sizes.sum()
+    walk = np.tri(len(sizes), len(sizes) - 1, -1) * np.sqrt(np.diff(elapsed))
+    walk -= share @ walk
+    modes = walk @ np.linalg.svd(np.sqrt(share)[:, None] * walk, full_matrices=False)[2].T
+    # A saved fit needs the same signs from any LAPACK; no mode is zero at the first slice.
+    return modes * np.where(modes[0] < 0, -1, 1)
+
+
+class DTMFit(Fit):
+    """Its `topic_word` is the mean of the slices' topics, weighted by their documents."""
+
+    @property
+    def times(self) -> pd.Index:
+        """The T slices that have documents, in order. A calendar period is its first day."""
+        slices = self._slices
+        index = pd.Index(slices.levels, name=slices.columns[0])
+        return pd.to_datetime(index) if slices.unit == "date" else index
+
+    @property
+    def topic_word_by_time(self) -> np.ndarray:
+        """Each slice's topics, (T, K, V), with rows that sum to 1."""
+        return normalised(self.estimates["topic_word_by_time"].astype(float))
+
+    def word_evolution(self, topic: int | str, word: str) -> pd.DataFrame:
+        """A word's probability in a topic at each time: `estimate`, and 95% `lower` and `upper`."""
+        row, column = self._topic_number(topic), self._lexicon.find(str(word))
+        if column is None:
+            raise ValueError(f"The word {word!r} is not in the fit's vocabulary.")
+        elapsed, sizes = np.array(self._slices.elapsed), np.array(self._slices.sizes)
+        drift = self.model.settings["drift"] or self.estimates["drift"][row]
+        modes = drift * walk_modes(elapsed / np.ptp(elapsed), sizes)
+        sites = self._site_draws(["weights", "steps"], DRAWS, seed=0, row=row)
+        drawn = [
+            softmax(np.log(weights + 1e-300) + modes @ steps, axis=1)[:, column]
+            for weights, steps in zip(sites["weights"], sites["steps"], strict=True)
+        ]
+        lower, upper = np.quantile(drawn, [0.025, 0.975], axis=0)
+        estimate = self.topic_word_by_time[:, row, column]
+        return pd.DataFrame({"estimate": estimate, "lower": lower, "upper": upper}, self.times)
+
+    def changing_words(self, topic: int | str, n: int = 10) -> pd.DataFrame:
+        """The `n` words that rise most in a topic, then the `n` that fall most.
+
+        `change` is the difference of the `last` and the `first` slice's probabilities, and
+        `direction` is "rising" or "falling".
+        """
+        first, last = self.topic_word_by_time[[0, -1], self._topic_number(topic)]
+        words = pd.Index(self.vocabulary, name="word")
+        table = pd.DataFrame({"first": first, "last": last, "change": last - first}, words)
+        rising = table[last > first].nlargest(check_count(n, "n"), "change")
+        falling = table[last < first].nsmallest(n, "change")
+        return pd.concat([rising.assign(direction="rising"), falling.assign(direction="falling")])
+
+    @property
+    def _slices(self) -> Any:
+        key = json.dumps([self.model.settings[name] for name in ("time", "period")])
+        return self._record.covariates[covariate_key("times", key)]
+
+
+class DTM(Model):
+    """The dynamic topic model: each topic's word logits follow a Gaussian random walk.
+
+    ::
+
+        logits[t, k] - logits[t - 1, k] ~ Normal(0, drift[k] * sqrt(elapsed[t] / span))
+        softmax(mean of logits[:, k]) ~ Dirichlet(eta)     the mean is over documents
+        doc_topic[d] ~ Dirichlet(alpha)                    (D, K)
+        counts[d]    ~ Multinomial(doc_topic[d] @ softmax(logits[time[d]]))
+
+    The fit adds `times`, `topic_word_by_time`, `word_evolution` and `changing_words`.
+
+    Parameters
+    ----------
+    num_topics : int
+    time : str
+        A metadata column of numbers, dates or ordered categories, in any order. A gap between
+        slices counts as elapsed time.
+    period : {"day", "week", "month", "quarter", "year", "decade"} or float, optional
+        The slices of dates, by default the shortest that gives at most 24. For numbers, a width;
+        by default each distinct number is a slice.
+    drift : float, optional
+        The standard deviation of a logit's change from the first slice to the last. If absent,
+        one value a topic is learned: ``fit.estimates["drift"]``.
+    alpha, eta : float, optional
+        As in `LDA`.
+    seed : int
+
+    References
+    ----------
+    Blei and Lafferty (2006). Dynamic topic models. ICML.
+    """
+
+    result_type = DTMFit
+
+    def __init__(
+        self,
+        num_topics: int = 10,
+        *,
+        time: str,
+        period: str | float | None = None,
+        drift: float | None = None,
+        alpha: float | None = None,
+        eta: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(time, str):
+            raise TypeError(f"time names a metadata column, so it is a string, not {time!r}")
+        priors = {"drift": drift, "alpha": alpha, "eta": eta}
+        settings = {"time": time, "period": check_period(period)}
+        settings |= {name: optional(name, value) for name, value in priors.items()}
+        super().__init__(dtm, num_topics, seed=seed, settings=settings)

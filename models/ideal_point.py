@@ -1,0 +1,86 @@
+"""An admixture model with ideal points."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+
+from topica.inference.docs import Docs
+from topica.likelihoods import Admixture
+from topica.models.lda import LDA
+from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights
+from topica.models.scaling import (
+    ScaledTopicsFit,
+    ScalingModel,
+    authors,
+    raw_positions,
+    scaled_slopes,
+)
+
+
+def ideal_point(
+    docs: Docs,
+    num_topics: int,
+    author: str | None,
+    anchors: Sequence[Any] | None,
+    log_counts: bool,
+    alpha: float | None,
+    eta: float | None,
+) -> None:
+    group = authors(docs, author, anchors)
+    weights = topic_weights(docs, num_topics, eta)
+    position, slope = raw_positions(group), scaled_slopes(docs, num_topics)
+    numpyro.deterministic("topic_word", normalised(weights * jnp.exp(position.mean() * slope)))
+    topics = weights * jnp.exp(position[group.present, None, None] * slope)
+    shares = dirichlet_shares(docs, num_topics, alpha)
+    with docs.plate():
+        words = Admixture(shares, topics, group=group.codes, normalize=True)
+        numpyro.sample("words", words, obs=docs.counts)
+
+
+class IdealPointTM(ScalingModel):
+    """LDA in which an author's position shifts the choice of words within each topic.
+
+    ::
+
+        beta[k]      ~ Dirichlet(eta)                      (K, V)
+        slope[k, v]  ~ Normal(0, scale[k])                 (K, V); the scales are learned
+        x[a]         ~ Normal(0, 1)                        (A,)
+        doc_topic[d] ~ Dirichlet(alpha)                    (D, K)
+        topics[a, k] = softmax(log(beta[k]) + x[a] * slope[k])
+        counts[d]    ~ Multinomial(doc_topic[d] @ topics[author[d]])
+
+    It starts from an `LDA` fit. The fit adds `positions`, `discrimination`, `pole_words`,
+    `topic_word_at` and `word_slopes`.
+
+    Parameters
+    ----------
+    num_topics : int
+    author, anchors, log_counts
+        As in `TBIP`.
+    alpha, eta : float, optional
+        As in `LDA`.
+    seed : int
+
+    References
+    ----------
+    The admixture form of Vafa, Naidu and Blei (2020). Text-based ideal points. ACL.
+    """
+
+    result_type = ScaledTopicsFit
+    default_init = LDA
+
+    def __init__(
+        self,
+        num_topics: int = 10,
+        *,
+        author: str | None = None,
+        anchors: Sequence[Any] | None = None,
+        log_counts: bool = False,
+        alpha: float | None = None,
+        eta: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        priors = {"alpha": optional("alpha", alpha), "eta": optional("eta", eta)}
+        super().__init__(ideal_point, num_topics, author, anchors, log_counts, priors, seed=seed)

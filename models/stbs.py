@@ -1,0 +1,168 @@
+"""Structural text-based scaling."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from numpyro.distributions import constraints
+from scipy import stats
+
+from topica.inference.docs import Docs, covariate_key
+from topica.likelihoods import PoissonFactors
+from topica.models.parts import gamma_priors, gamma_shares, topic_weights
+from topica.models.pf import PF
+from topica.models.scaling import (
+    DOCUMENT,
+    ScaledTopicsFit,
+    ScalingModel,
+    authors,
+    raw_positions,
+    scaled_slopes,
+)
+
+
+def stbs(
+    docs: Docs,
+    num_topics: int,
+    author: str | None,
+    anchors: Sequence[Any] | None,
+    log_counts: bool,
+    covariates: str,
+    alpha: float,
+    eta: float | None,
+    rate: float,
+) -> None:
+    group, design = authors(docs, author, anchors), docs.design(covariates, by=author or DOCUMENT)
+    weights = topic_weights(docs, num_topics, eta, rate)
+    slope, unit = scaled_slopes(docs, num_topics), dist.Normal(0.0, 1.0)
+    spread = numpyro.param("spread", 0.3, constraint=constraints.positive)
+    position = _by_topic(
+        design,
+        raw_position=raw_positions(group),
+        common=numpyro.sample("common", unit.expand(design.shape[1:]).to_event()),
+        effect=numpyro.sample("effect", unit.expand([design.shape[1], num_topics]).to_event()),
+        residual=numpyro.sample("residual", unit.expand([group.size, num_topics]).to_event()),
+        spread=spread,
+    )
+    numpyro.deterministic("topic_word", weights * jnp.exp(position.mean() * slope))
+    topics = weights * jnp.exp(position[group.present, :, None] * slope)
+    shares = gamma_shares(docs, num_topics, alpha, rate)
+    with docs.plate():
+        numpyro.sample("words", PoissonFactors(shares, topics, group=group.codes), obs=docs.counts)
+
+
+def _by_topic(
+    design: Any, raw_position: Any, common: Any, effect: Any, residual: Any, spread: Any
+) -> Any:
+    """Raw positions, (A, K), of one draw or of a stack of them."""
+    # Authors are placed against each other: an intercept would only trade places with the topic.
+    centred = design - design.mean(0)
+    overall = raw_position + common @ centred.T
+    return overall[..., None] + jnp.asarray(spread)[..., None, None] * (centred @ effect + residual)
+
+
+class STBSFit(ScaledTopicsFit):
+    """Its `positions` are the means over topics of `topic_positions`."""
+
+    _position_sites = ("raw_position", "common", "effect", "residual", "spread")
+
+    @property
+    def topic_positions(self) -> pd.DataFrame:
+        """Each author's position within each topic, on the scale of `positions`."""
+        centre, unit = self._scale
+        values = (self._raw_by_topic(self.estimates) - centre) / unit
+        return pd.DataFrame(values, self._authors, self.topic_names)
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """The regression of `topic_positions` on the covariates, in the metadata's units.
+
+        Columns are `topic`, `term`, `estimate`, `se`, and a 95% interval from `lower` to `upper`.
+        The error adds the scatter among authors to the posterior uncertainty of their positions.
+        """
+        design, rows = self._design.design, self._design.rows
+        if (free := len(rows) - rows.shape[1]) < 1:
+            raise ValueError("the covariates have as many columns as there are authors")
+        drawn = self._raw_by_topic(self._site_draws(self._position_sites, 200, seed=0))
+        centre, unit = self._scale_of(drawn.mean(2))
+        drawn = (drawn - centre[..., None]) / unit[..., None]
+        inverse = np.linalg.pinv(rows)
+        scatter = np.square(drawn - rows @ (inverse @ drawn)).sum(1).mean(0) / free
+        solver = design.to_original @ inverse
+        estimate = solver @ self.topic_positions.to_numpy()
+        se = np.sqrt(np.square(solver).sum(1)[:, None] * scatter + (solver @ drawn).var(0))
+        reach = stats.t.ppf(0.975, free) * se
+        columns = dict(estimate=estimate, se=se, lower=estimate - reach, upper=estimate + reach)
+        index = pd.MultiIndex.from_product(
+            [range(self.num_topics), design.names], names=["topic", "term"]
+        )
+        return pd.DataFrame({k: x.T.ravel() for k, x in columns.items()}, index).reset_index()
+
+    @property
+    def _design(self) -> Any:
+        settings = self.model.settings
+        key = json.dumps([settings["covariates"], settings["author"] or DOCUMENT])
+        return self._record.covariates[covariate_key("level design", key)]
+
+    def _raw_by_topic(self, sites: Mapping[str, np.ndarray]) -> np.ndarray:
+        given = {name: sites[name] for name in self._position_sites}
+        return np.asarray(_by_topic(self._design.rows, **given), float)
+
+    def _raw_positions(self, sites: Mapping[str, np.ndarray]) -> np.ndarray:
+        return self._raw_by_topic(sites).mean(-1)
+
+
+class STBS(ScalingModel):
+    """Structural text-based scaling: `TBIP` with a position in each topic, and author covariates.
+
+    ::
+
+        x[a, k] = u[a] + X[a] @ common + spread * (X[a] @ effect[:, k] + residual[a, k])
+        u, common, effect, residual ~ Normal(0, 1)         the spread is learned
+        slope[k, v]  ~ Normal(0, scale[k])                 (K, V); the scales are learned
+        counts[d, v] ~ Poisson(theta[d] @ (beta[:, v] * exp(x[author[d]] * slope[:, v])))
+
+    `theta` and `beta` are as in `TBIP`, where the paper gives their rates priors too. The paper has
+    no `u`, which here gives all topics one direction even without covariates. The fit adds
+    `topic_positions` and `coefficients` to the results of `TBIP`.
+
+    Parameters
+    ----------
+    num_topics : int
+    author, anchors, log_counts, alpha, eta, rate
+        As in `TBIP`.
+    covariates : str
+        A formula, such as ``"~ party + age"``, of columns that have one value an author.
+    seed : int
+
+    References
+    ----------
+    Vávra, Prostmaier, Grün and Hofmarcher (2024). A structural text-based scaling model for
+    analyzing political discourse.
+    """
+
+    result_type = STBSFit
+    default_init = PF
+
+    def __init__(
+        self,
+        num_topics: int = 10,
+        *,
+        author: str | None = None,
+        covariates: str = "~ 1",
+        anchors: Sequence[Any] | None = None,
+        log_counts: bool = False,
+        alpha: float = 0.3,
+        eta: float | None = None,
+        rate: float = 0.3,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(covariates, str):
+            raise TypeError(f'covariates is a formula, such as "~ party", not {covariates!r}')
+        own = {"covariates": covariates, **gamma_priors(alpha, eta, rate)}
+        super().__init__(stbs, num_topics, author, anchors, log_counts, own, seed=seed)

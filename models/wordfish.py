@@ -1,0 +1,199 @@
+"""Wordfish: one position for each author, and no topics."""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from jax import Array
+from numpyro.infer.autoguide import AutoDelta
+from scipy.special import softmax
+
+from topica.corpus.align import align
+from topica.fitted.model import Model
+from topica.fitted.topics import printable
+from topica.inference.docs import Docs, Groups
+from topica.inference.options import positive
+from topica.likelihoods import Admixture
+from topica.models.scaling import (
+    DOCUMENT,
+    ScalingFit,
+    ScalingModel,
+    Z,
+    authors,
+    raw_positions,
+)
+
+FREQUENCY_SCALE = 10.0  # vague, but it keeps a word that is never used finite
+_SCORING: dict[str, Any] = {"progress": False}
+
+
+def wordfish(
+    docs: Docs,
+    num_topics: int,
+    author: str | None,
+    anchors: Sequence[Any] | None,
+    log_counts: bool,
+    scale: float,
+) -> None:
+    group = authors(docs, author, anchors)
+    with numpyro.plate("vocabulary", docs.num_words):
+        frequency = numpyro.sample("frequency", dist.Normal(0.0, FREQUENCY_SCALE))
+        slope = numpyro.sample("raw_slope", dist.Normal(0.0, scale))
+    raw = raw_positions(group)
+    # Only the direction of raw matters. This keeps its mode from shrinking to nothing.
+    length = jnp.sqrt(raw.var(ddof=1) + 1e-8)
+    numpyro.factor("length", group.size * jnp.log(length))
+    _observe(docs, group, (raw - raw.mean()) / length, frequency, slope)
+
+
+def _new_texts(docs: Docs, num_topics: int, frequency: Array, slope: Array) -> None:
+    group = docs.groups(DOCUMENT)
+    _observe(docs, group, raw_positions(group), frequency, slope)
+
+
+def _observe(docs: Docs, group: Groups, position: Array, frequency: Array, slope: Array) -> None:
+    words = jax.nn.softmax(frequency + position[group.present, None, None] * slope)
+    numpyro.deterministic("topic_word", jax.nn.softmax(frequency)[None])
+    with docs.plate():
+        whole = numpyro.deterministic("doc_topic", jnp.ones_like(docs.lengths)[:, None])
+        numpyro.sample("words", Admixture(whole, words, group=group.codes), obs=docs.counts)
+
+
+def _no_topics(*_: Any, **__: Any) -> NoReturn:
+    raise TypeError(
+        "Wordfish has no topics: read fit.positions and fit.words, or score new texts with "
+        "fit.score. TBIP and IdealPointTM give positions and topics together."
+    )
+
+
+class WordfishFit(ScalingFit):
+    """Standard errors come from the curvature at the mode, or under NUTS from the draws."""
+
+    topic_word = doc_topic = property(_no_topics)
+    top_words = topic_table = doc_table = top_documents = transform = _no_topics
+    _require_topics = _no_topics
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """Each author's `estimate`, its `se`, and a 95% interval from `lower` to `upper`."""
+        if self._has_uncertainty:
+            return super().positions
+        return self._with_errors(self._positions, self._author_lengths, self._authors)
+
+    @property
+    def words(self) -> pd.DataFrame:
+        """Each word's `slope` with its `se`, and its `frequency`: its log probability at 0."""
+        frequency, slope = self._word_effects
+        if self._has_uncertainty:
+            se = self._drawn_slopes().std(0)
+        else:
+            moments = np.zeros((3, len(slope)))
+            for x, length in zip(self._positions, self._author_lengths, strict=True):
+                moments += np.outer([1, x, x * x], length * softmax(frequency + x * slope))
+            own = moments[2] + self.model.settings["scale"] ** -2
+            se = (own - moments[1] ** 2 / (moments[0] + FREQUENCY_SCALE**-2)) ** -0.5
+        columns = {"slope": slope, "se": se, "frequency": np.log(softmax(frequency))}
+        return pd.DataFrame(columns, pd.Index(self.vocabulary, name="word"))
+
+    def score(self, new: Any) -> pd.DataFrame:
+        """The positions of new documents, a Corpus or texts, with the words' effects held.
+
+        One row an input, with the columns of `positions`. A document with no known word stays at
+        0 with an error of 1, and gets a warning.
+        """
+        documents = align(new, self.vocabulary, self._recipe)
+        ids, documents.metadata = (
+            documents.metadata.index,
+            pd.DataFrame(index=range(len(documents))),
+        )
+        documents = Wordfish(log_counts=self.model.settings["log_counts"]).prepare(documents)
+        lengths, found = np.asarray(documents.counts.sum(1)), np.zeros(len(ids))
+        if lengths.any():
+            held = dict(zip(("frequency", "slope"), self._word_effects, strict=True))
+            model = Model(_new_texts, 1, guide=AutoDelta, settings=held)
+            fit = model.fit(documents.subset(lengths > 0), **_SCORING)
+            found[lengths > 0] = fit.estimates["raw_position"]
+        return self._with_errors(found, lengths, ids)
+
+    def summary(self, n: int = 8) -> str:
+        """A plain-text overview: the positions in order, and the words that mark each end."""
+        words = self.words
+        marks = (words["slope"] / words["se"]).sort_values().index
+        table = self.positions.sort_values("estimate").round(3).to_string(max_rows=60)
+        lines = [self._sizes(), *table.splitlines()]
+        lines += [f"low:  {', '.join(marks[:n])}", f"high: {', '.join(marks[::-1][:n])}"]
+        return "\n".join(map(printable, lines))
+
+    def _sizes(self) -> str:
+        return f"{len(self._levels):,} positions, {len(self.vocabulary):,} words"
+
+    @property
+    def _word_effects(self) -> tuple[np.ndarray, np.ndarray]:
+        frequency, slope = (self.estimates[n].astype(float) for n in ("frequency", "raw_slope"))
+        return frequency, slope * np.sign(self._scale[1])
+
+    @property
+    def _author_lengths(self) -> np.ndarray:
+        codes = self._author_factor.encode(self._record.metadata)
+        return np.bincount(codes, self._record.lengths)
+
+    def _drawn_slopes(self) -> np.ndarray:
+        sites = self._site_draws(["raw_position", "raw_slope"], 500, seed=0)
+        slopes = sites["raw_slope"] * np.sign(self._scale_of(sites["raw_position"])[1])
+        # Adding one number to every slope changes nothing, so that is no part of their error.
+        return slopes - (slopes @ softmax(self._word_effects[0]))[:, None]
+
+    def _with_errors(self, found: np.ndarray, lengths: np.ndarray, index: pd.Index) -> pd.DataFrame:
+        """A token's information about a position is the variance of its word's slope."""
+        frequency, slope = self._word_effects
+        variance = [np.cov(slope, aweights=softmax(frequency + x * slope), ddof=0) for x in found]
+        se = (lengths * np.array(variance) + 1) ** -0.5
+        columns = {"estimate": found, "se": se, "lower": found - Z * se, "upper": found + Z * se}
+        return pd.DataFrame(columns, index)
+
+
+class Wordfish(ScalingModel):
+    """Wordfish: positions on one line, from how often each author uses each word.
+
+    ::
+
+        x[a]         has mean 0 and standard deviation 1   (A,)
+        slope[v]     ~ Normal(0, scale)                    (V,)
+        frequency[v] ~ Normal(0, 10)                       (V,)
+        counts[d]    ~ Multinomial(softmax(frequency + x[author[d]] * slope))
+
+    This is the paper's Poisson model given each document's length. The fit is the mode; it has
+    `positions`, `words` and `score`, and no topics.
+
+    Parameters
+    ----------
+    author, anchors, log_counts
+        As in `TBIP`.
+    scale : float
+        The prior spread of the slopes, which keeps those of rare words finite.
+    seed : int
+
+    References
+    ----------
+    Slapin and Proksch (2008). A scaling model for estimating time-series party positions from
+    texts. American Journal of Political Science 52.
+    """
+
+    result_type = WordfishFit
+
+    def __init__(
+        self,
+        *,
+        author: str | None = None,
+        anchors: Sequence[Any] | None = None,
+        log_counts: bool = False,
+        scale: float = 3.0,
+        seed: int = 0,
+    ) -> None:
+        own = {"scale": positive("scale", scale)}
+        super().__init__(wordfish, 1, author, anchors, log_counts, own, seed=seed, guide=AutoDelta)
