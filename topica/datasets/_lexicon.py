@@ -75,6 +75,24 @@ THEMES = {
     ),
 }
 
+# Nouns that fall, and nouns that rise: with the year, and with a member's leaning.
+DRIFT = {"transit": ("buses shuttles drivers", "rail trains trams")}
+LEANINGS = {
+    "housing": ("rents apartments tenants", "homes landlords zoning"),
+    "transit": ("routes fares riders", "stations commuters lanes"),
+    "parks": ("trees trails ponds", "playgrounds gardens lawns"),
+    "policing": ("officers patrols precincts", "crime arrests cameras"),
+    "courts": ("bail defendants juries", "judges trials sentences"),
+    "budget": ("revenue spending bonds", "budgets deficits audits"),
+}
+
+# From the lowest leaning to the highest.
+MEMBERS = (
+    *("Okafor", "Brandt", "Silva", "Haddad", "Whitlock", "Chen", "Moreau", "Tanaka"),
+    *("Eriksen", "Quinn", "Iyer", "Varga", "Abara", "Lindqvist", "Rossi", "Gill"),
+    *("Yilmaz", "Dunmore", "Novak", "Kowal", "Ueda", "Ferreira", "Park", "Jansen"),
+)
+
 # Shared by the topics of one domain.
 DOMAINS = {
     "urban": "neighborhoods streets planning construction land infrastructure sidewalks density",
