@@ -12,7 +12,7 @@ from scipy import sparse
 
 from topica.inference.docs import Block
 from topica.inference.survey import Survey, example, float_type
-from topica.likelihoods.layout import choose_layout, pack, round_up
+from topica.likelihoods.layout import choose_layout, pack, round_up, with_targets
 
 DENSE_BYTES = 16 * 2**20
 TABLE_BYTES = 32 * 2**20
@@ -124,8 +124,8 @@ def _build(data: Data, rows: list[np.ndarray], size: int, num_topics: int, **how
         part.resize(size, part.shape[1])
     layout = choose_layout(parts, num_topics, **how)
     width = 0 if data.groups is None else max(len(np.unique(data.groups[r])) for r in rows)
-    blocks = []
-    for part, own in zip(parts, rows, strict=True):
+    packed, blocks = [pack(part, layout, float_type()) for part in parts], []
+    for counts, own in zip(packed if how.get("coarse") else with_targets(packed), rows, strict=True):
         # Padding repeats a real document's covariates, so that its terms stay finite.
         index = np.pad(own, (0, size - len(own)), mode="edge").astype(np.int32)
         scale, groups = data.num_docs / len(own), None
@@ -135,6 +135,5 @@ def _build(data: Data, rows: list[np.ndarray], size: int, num_topics: int, **how
             scale = len(rows)  # these blocks differ in size, and their mean must be the corpus
         weight = (np.arange(size) < len(own)) * scale
         covariates = {key: array[index] for key, array in data.covariates.items()}
-        counts = pack(part, layout, float_type())
         blocks.append(Block(counts, covariates, index, weight.astype(float_type()), groups))
     return Batches(jax.device_put(blocks), rows)

@@ -158,6 +158,10 @@ class Docs:
             return self._covariate("design", formula)
         return jnp.asarray(self._frozen("level design", json.dumps([formula, by])).rows)
 
+    def sums(self, column: str, by: str) -> np.ndarray:
+        """A numeric column's sum over the fitted documents of each level of `by`, (G,)."""
+        return self._frozen("level sums", json.dumps([column, by])).rows
+
     def _frozen(self, kind: str, key: str) -> Any:
         self._covariate(kind, key)
         return self._covariates[covariate_key(kind, key)]

@@ -57,7 +57,7 @@ class Surrogate:
         pair = fn._rows(self.block.counts), fn.topics
         if self.plan.normalizes:  # by Jensen's inequality, E[log total] <= log E[total]
             pair = self.likelihood({}, raw)._scaled(pair[0]), pair[1]
-        return jax.tree.map(lambda x: jnp.maximum(x, FACTOR_FLOOR), pair), fn.group
+        return jax.tree.map(lambda x: x + FACTOR_FLOOR, pair), fn.group
 
     def expect(self, start: tuple[Array, Array] | None = None) -> Expected:
         """Assign the tokens. `start` is (whether to use, topic counts (K, V) to use instead)."""

@@ -13,7 +13,9 @@ from jax import Array
 from numpyro.infer.autoguide import AutoDelta
 from scipy.special import softmax
 
+from topica.corpus import Corpus
 from topica.corpus.align import align
+from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.topics import printable
 from topica.inference.docs import Docs, Groups
@@ -29,7 +31,8 @@ from topica.models.scaling import (
 )
 
 FREQUENCY_SCALE = 10.0  # vague, but it keeps a word that is never used finite
-_SCORING: dict[str, Any] = {"progress": False}
+TOKENS = "(tokens)"
+TOL = 1e-6  # positions settle long after the objective seems to
 
 
 def wordfish(
@@ -44,11 +47,24 @@ def wordfish(
     with numpyro.plate("vocabulary", docs.num_words):
         frequency = numpyro.sample("frequency", dist.Normal(0.0, FREQUENCY_SCALE))
         slope = numpyro.sample("raw_slope", dist.Normal(0.0, scale))
-    raw = raw_positions(group)
-    # Only the direction of raw matters. This keeps its mode from shrinking to nothing.
-    length = jnp.sqrt(raw.var(ddof=1) + 1e-8)
-    numpyro.factor("length", group.size * jnp.log(length))
-    _observe(docs, group, (raw - raw.mean()) / length, frequency, slope)
+    position = _standardised(raw_positions(group), docs.sums(TOKENS, by=author or DOCUMENT))
+    _observe(docs, group, position, frequency, slope)
+
+
+def _standardised(raw: Array, tokens: np.ndarray) -> Array:
+    """`raw` at mean 0 and standard deviation 1.
+
+    The slopes' prior presses all positions outward. Were that resisted equally by each author, the
+    short texts would give way and be misplaced; so its gradient falls on authors by their tokens.
+    That gives the paper's estimate, in which each position is the best one given the words.
+    """
+    centred = raw - jnp.average(raw, weights=tokens)
+    length = jnp.sqrt(jnp.average(centred**2, weights=tokens) + 1e-8)
+    unit = centred / length
+    # Only the direction of raw matters: cancel its prior, but for a pull to length 1.
+    numpyro.factor("length", (raw @ raw - len(raw) * ((length - 1) ** 2 + raw.mean() ** 2)) / 2)
+    mean, spread = jax.lax.stop_gradient((unit.mean(), jnp.sqrt(unit.var(ddof=1) + 1e-8)))
+    return (unit - mean) / spread
 
 
 def _new_texts(docs: Docs, num_topics: int, frequency: Array, slope: Array) -> None:
@@ -116,7 +132,7 @@ class WordfishFit(ScalingFit):
         if lengths.any():
             held = dict(zip(("frequency", "slope"), self._word_effects, strict=True))
             model = Model(_new_texts, 1, guide=AutoDelta, settings=held)
-            fit = model.fit(documents.subset(lengths > 0), **_SCORING)
+            fit = model.fit(documents.subset(lengths > 0), tol=TOL, progress=False)
             found[lengths > 0] = fit.estimates["raw_position"]
         return self._with_errors(found, lengths, ids)
 
@@ -197,3 +213,12 @@ class Wordfish(ScalingModel):
     ) -> None:
         own = {"scale": positive("scale", scale)}
         super().__init__(wordfish, 1, author, anchors, log_counts, own, seed=seed, guide=AutoDelta)
+
+    def fit(self, corpus: Corpus, *, tol: float = TOL, **options: Any) -> Fit:
+        """As `Model.fit`, with a tighter `tol`."""
+        return super().fit(corpus, tol=tol, **options)
+
+    def prepare(self, corpus: Corpus) -> Corpus:
+        corpus = super().prepare(corpus)
+        corpus.metadata = corpus.metadata.assign(**{TOKENS: corpus.counts.sum(1)})
+        return corpus

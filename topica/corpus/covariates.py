@@ -146,9 +146,9 @@ def freeze(kind: str, key: str, metadata: pd.DataFrame) -> Covariate:
 
     Parameters
     ----------
-    kind : {"numeric", "factor", "design", "level design", "times"}
+    kind : {"numeric", "factor", "design", "level design", "level sums", "times"}
     key : str
-        A column name, a design's formula, or what the last two classes describe.
+        A column name, a design's formula, or what the other kinds' classes describe.
     metadata : DataFrame
         One row a document, indexed by id.
     """
@@ -171,11 +171,11 @@ def from_json(state: dict[str, Any]) -> Covariate:
 
 def _class_of(kind: str) -> Any:
     # These are built on the two classes above.
+    from topica.corpus.by_level import LevelDesign, LevelSums
     from topica.corpus.design import Design
-    from topica.corpus.level_design import LevelDesign
     from topica.corpus.times import Times
 
-    classes = {c.kind: c for c in (Numeric, Factor, Design, LevelDesign, Times)}
+    classes = {c.kind: c for c in (Numeric, Factor, Design, LevelDesign, LevelSums, Times)}
     if kind not in classes:
         raise ValueError(f"A covariate's kind is one of {listed(classes)}, not {kind!r}.")
     return classes[kind]
@@ -257,7 +257,7 @@ def require_finite(values: np.ndarray, what: str, ids: pd.Index) -> None:
     if (bad := ~np.isfinite(values)).any():
         raise ValueError(
             f"{what} is missing or infinite in documents {listed(ids[bad])}. "
-            "Fill those values in, or leave those documents out of the corpus."
+            "Fill those values in, or leave those documents out with corpus.subset(mask)."
         )
 
 

@@ -12,7 +12,8 @@ from jax import Array, lax
 
 from topica.likelihoods.layout import SparseCounts
 
-_CHECKED = "promise_in_bounds"  # word and row numbers come from a valid CSR matrix
+# Word and row numbers come from a valid CSR matrix.
+_CHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def sweep(
@@ -29,14 +30,14 @@ def sweep(
     table = _table(topics)
     sent = shares if weight is None else shares * weight[:, None]
 
-    def tail(into: Array, rows: Array, words: Array, values: Array) -> tuple[Array, Any]:
+    def tail(rows: Array, words: Array, values: Array) -> tuple[Array, Any]:
         gathered = _take(table, words)
         mean = jnp.where(values > 0, jnp.einsum("slk,sk->sl", gathered, _take(shares, rows)), 1)
         ratio = values / mean
-        into = _add(into, words, ratio[..., None] * _take(sent, rows)[:, None])
-        return into, ((values * jnp.log(mean)).sum(1), jnp.einsum("sl,slk->sk", ratio, gathered))
+        by_run = (values * jnp.log(mean)).sum(1), jnp.einsum("sl,slk->sk", ratio, gathered)
+        return ratio[..., None] * _take(sent, rows)[:, None], by_run
 
-    by_word, (value, by_doc) = _over_tail(counts, group, tail, jnp.zeros_like(table))
+    by_word, (value, by_doc) = _into_words(counts, group, tail, table)
 
     if counts.head.size:
         frequent = _head_table(counts, table, group)
@@ -56,8 +57,7 @@ def sweep(
 
     if weight is not None:
         by_doc *= weight[:, None]
-    by_word = by_word.reshape(*topics.shape[:-2], counts.num_words, -1).swapaxes(-1, -2)
-    return value, by_doc, by_word
+    return value, by_doc, _untabled(by_word, topics)
 
 
 @jax.custom_vjp
@@ -91,15 +91,14 @@ def project(counts: SparseCounts, topics: Array, group: Array | None) -> Array:
 def project_back(counts: SparseCounts, shares: Array, group: Array | None, like: Array) -> Array:
     """shares.T @ counts, in the shape of the topics `like`."""
 
-    def tail(into: Array, rows: Array, words: Array, values: Array) -> tuple[Array, None]:
-        update = values[..., None] * _take(shares, rows)[:, None]
-        return _add(into, words, update), None
+    def tail(rows: Array, words: Array, values: Array) -> tuple[Array, None]:
+        return values[..., None] * _take(shares, rows)[:, None], None
 
-    out = _over_tail(counts, group, tail, jnp.zeros_like(_table(like)))[0]
+    out = _into_words(counts, group, tail, _table(like))[0]
     if counts.head.size:
         head = jnp.einsum("trk,trh->kh", _tiled(counts, shares), counts.head)
         out = _add(out, counts.head_words, head.T)
-    return out.reshape(*like.shape[:-2], counts.num_words, -1).swapaxes(-1, -2)
+    return _untabled(out, like)
 
 
 def information(counts: SparseCounts, shares: Array, topics: Array, group: Array | None) -> Array:
@@ -122,29 +121,68 @@ def information(counts: SparseCounts, shares: Array, topics: Array, group: Array
     return out
 
 
-def _over_tail(
-    counts: SparseCounts, group: Array | None, body: Callable[..., Any], start: Any
-) -> tuple[Any, Any]:
-    """Scan `body(carry, rows, words, values)` over the tiles; sum its outputs by document."""
+def _into_words(
+    counts: SparseCounts, group: Array | None, body: Callable[..., Any], like: Array
+) -> tuple[Array, Any]:
+    """As `_over_tail`, adding the K values that `body` gives each slot to its row of a table."""
+    groups, width = len(like) // counts.num_words, like.shape[1]
+    # Each group has spare rows of its own, and too many cost more to fold in than they save.
+    if counts.targets is None or 3 * groups * len(counts.spare_words) > counts.words.size:
 
-    def step(carry: Any, tile: tuple[Array, Array, Array]) -> Any:
-        rows, words, values = tile
+        def add(into: Array, rows: Array, words: Array, values: Array) -> tuple[Array, Any]:
+            update, outputs = body(rows, words, values)
+            return _add(into, words, update), outputs
+
+        return _over_tail(counts, group, add, jnp.zeros_like(like))
+
+    height = counts.num_words + len(counts.spare_words)
+
+    def write(into: Array, rows: Array, words: Array, values: Array, targets: Array) -> Any:
+        update, outputs = body(rows, words, values)
+        if group is not None:
+            targets = targets + height * _take(group, rows)[:, None]
+        update += _take(into, targets)
+        return into.at[targets].set(update, **_CHECKED, unique_indices=True), outputs
+
+    start = jnp.zeros((groups * height, width), like.dtype)
+    into, outputs = _over_tail(counts, group, write, start, counts.targets)
+    own, spare = jnp.split(into.reshape(groups, height, width), [counts.num_words], axis=1)
+    homes = counts.spare_words + counts.num_words * jnp.arange(groups)[:, None]
+    return _add(own.reshape(like.shape), homes, spare), outputs
+
+
+def _over_tail(
+    counts: SparseCounts, group: Array | None, body: Callable[..., Any], start: Any, *more: Array
+) -> tuple[Any, Any]:
+    """Scan `body(carry, rows, words, values, *more)` over tiles; sum its outputs by document."""
+
+    def step(carry: Any, tile: tuple[Array, ...]) -> Any:
+        rows, words, *rest = tile
         if group is not None:
             words = words + counts.num_words * _take(group, rows)[:, None]
-        return body(carry, rows, words, values)
+        return body(carry, rows, words, *rest)
 
     def by_document(by_run: Array) -> Array:
         return _add(
             jnp.zeros((counts.shape[0], *by_run.shape[2:]), by_run.dtype), counts.rows, by_run
         )
 
-    carry, outputs = lax.scan(step, start, (counts.rows, counts.words, counts.values))
+    carry, outputs = lax.scan(step, start, (counts.rows, counts.words, counts.values, *more))
     return carry, jax.tree.map(by_document, outputs)
 
 
 def _table(topics: Array) -> Array:
     """One row of K weights for each (group, word)."""
-    return topics.swapaxes(-1, -2).reshape(-1, topics.shape[-2])
+    return _transposed(topics).reshape(-1, topics.shape[-2])
+
+
+def _untabled(table: Array, like: Array) -> Array:
+    return _transposed(table.reshape(*like.shape[:-2], like.shape[-1], -1))
+
+
+def _transposed(array: Array) -> Array:
+    """Kept apart from its neighbours: fused with them, it would stop them being vectorised."""
+    return lax.optimization_barrier(lax.optimization_barrier(array).swapaxes(-1, -2))
 
 
 def _head_table(counts: SparseCounts, table: Array, group: Array | None) -> Array:
@@ -154,11 +192,11 @@ def _head_table(counts: SparseCounts, table: Array, group: Array | None) -> Arra
 
 
 def _take(array: Array, index: Array) -> Array:
-    return array.at[index].get(mode=_CHECKED, wrap_negative_indices=False)
+    return array.at[index].get(**_CHECKED)
 
 
 def _add(array: Array, index: Array, rows: Array) -> Array:
-    return array.at[index].add(rows, mode=_CHECKED, wrap_negative_indices=False)
+    return array.at[index].add(rows, **_CHECKED)
 
 
 def _tiled(counts: SparseCounts, array: Array) -> Array:

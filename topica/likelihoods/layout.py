@@ -7,7 +7,7 @@ enough to stay in cache.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
 
 import jax
@@ -36,6 +36,8 @@ class SparseCounts:
     log_factorials: Any  # (n,) sum of log(count!)
     squares: Any  # (n,) sum of count^2
     num_words: int = field(metadata={"static": True})
+    targets: Any = None  # like words; see with_targets
+    spare_words: Any = None  # (S,)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -147,6 +149,41 @@ def pack(counts: sparse.csr_array, layout: Layout, dtype: Any) -> SparseCounts:
         squares=row_sums(data**2),
         num_words=num_words,
     )
+
+
+def with_targets(blocks: list[SparseCounts]) -> list[SparseCounts]:
+    """Give each slot of a tile a row of its own to add into, where that pays.
+
+    XLA's scatter-add on the CPU is atomic, and three times slower than a read and a write. A word's
+    first slot in a tile takes the word's row, and each repeat one of the S spare rows after those.
+    """
+    if jax.default_backend() != "cpu" or blocks[0].words.size < 100_000:
+        return blocks
+    found = [_targets(block) for block in blocks]
+    size = round_up(max(len(spare) for _, spare in found), 2)
+    return [
+        replace(block, targets=targets, spare_words=np.pad(spare, (0, size - len(spare))))
+        for block, (targets, spare) in zip(blocks, found, strict=True)
+    ]
+
+
+def _targets(counts: SparseCounts) -> tuple[np.ndarray, np.ndarray]:
+    size = counts.num_words
+    # Padding adds only zeros, so all of it can share the first spare row.
+    words = np.where(counts.values != 0, counts.words, size).reshape(len(counts.words), -1)
+    order = np.argsort(words, axis=1)
+    words = np.take_along_axis(words, order, 1)
+    places = np.arange(words.shape[1], dtype=np.int32)
+    firsts = np.where(np.diff(words, prepend=-1) != 0, places, 0)
+    repeats = np.where(words < size, places - np.maximum.accumulate(firsts, 1), 0)
+    again = repeats > 0
+    most = np.zeros(size, np.int32)
+    np.maximum.at(most, words[again], repeats[again])
+    words[again] = (size + np.cumsum(most) - most)[words[again]] + repeats[again]
+    targets = np.empty_like(words)
+    np.put_along_axis(targets, order, words, 1)
+    spare = np.concatenate([[0], np.repeat(np.arange(size), most)])
+    return targets.reshape(counts.words.shape), spare.astype(np.int32)
 
 
 def _tail(counts: sparse.csr_array, head_words: np.ndarray) -> sparse.csr_array:
