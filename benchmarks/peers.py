@@ -59,7 +59,6 @@ JOBS = {
 
 # Peers that cannot share our environment, and the variable that names each one's interpreter.
 INTERPRETERS = {"rust": "TOPICA_RUST_PYTHON", "ptm": "TOPICA_PTM_PYTHON"}
-PEERS_ONLY = {"STM", "DMR"}  # models that topica does not have
 SMOKE_DOCS, SMOKE_ITERATIONS = 300, 3
 
 COLUMNS: list[harness.Column] = [
@@ -163,7 +162,7 @@ def run_job(name: str, args: argparse.Namespace) -> Iterator[Record]:
     for seed in args.seeds:
         ours = None
         for peer in [Peer("topica", settings=job.settings), *job.peers]:
-            if peer.name not in args.only or (peer.name == "topica" and job.model in PEERS_ONLY):
+            if peer.name not in args.only:
                 continue
             record = {"job": name, "implementation": peer.name, "seed": seed, **measure(peer, seed)}
             if record["status"] == "ok":

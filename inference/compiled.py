@@ -7,6 +7,7 @@ compiles again, and another seed or an equal program does not.
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, Literal
 
 import jax
@@ -15,6 +16,7 @@ from topica.inference.program import unchecked
 
 Work = Literal["sparse", "dense", "brief"]
 CAPACITY = 64
+_ONLY_PRODUCTS = "xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_DOT"
 _executables: OrderedDict[Hashable, "Executable"] = OrderedDict()
 
 
@@ -31,6 +33,9 @@ class Executable:
             # The older emitters compile twice as fast, but scatter slowly. JAX 0.10 has both.
             if work != "sparse" and jax.__version_info__ < (0, 11):
                 options["xla_cpu_use_fusion_emitters"] = False
+            # YNNPACK's sums over a leading axis are up to a hundred times slower than XLA's own.
+            if _has_option(*_ONLY_PRODUCTS):
+                options.update([_ONLY_PRODUCTS])
         lowered = trace(function, *args).lower()
         self.shapes = abstract(lowered.out_info)
         pool = ThreadPoolExecutor(1)
@@ -39,6 +44,16 @@ class Executable:
 
     def __call__(self, *args: Any) -> Any:
         return self._compiled.result()(*args)
+
+
+@cache
+def _has_option(name: str, value: str) -> bool:
+    """Whether this XLA knows an experimental option."""
+    try:
+        jax.jit(lambda: ()).lower().compile({name: value})
+    except (jax.errors.JaxRuntimeError, ValueError):
+        return False
+    return True
 
 
 def trace(function: Callable[..., Any], *args: Any) -> Any:

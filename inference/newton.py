@@ -85,11 +85,14 @@ def _hidden(surrogate: Surrogate, expected: Expected, name: str) -> Array:
 def _jacobian(function: Callable[[Array], Array], at: Array) -> Array:
     """(n, outputs, inputs). Documents are independent, so one direction serves them all."""
 
+    linear = jax.linearize(function, at)[1]
+
     def column(direction: Array) -> Array:
         tangent = jnp.broadcast_to(direction.reshape(at.shape[1:]), at.shape)
-        return jax.jvp(function, (at,), (tangent,))[1].reshape(len(at), -1)
+        return linear(tangent).reshape(len(at), -1)
 
-    return jax.vmap(column, out_axes=2)(jnp.eye(at.size // len(at)))
+    # One direction at a time stays in cache.
+    return jnp.moveaxis(lax.map(column, jnp.eye(at.size // len(at))), 0, 2)
 
 
 def _cholesky_or(matrices: Array, fallback: Array, least: float) -> Array:

@@ -1,12 +1,14 @@
 """Starting topics, as expected counts of shape (K, V)."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import svds
 
-NAMES = ("anchors", "random", "svd")
+NAMES = ("anchors", "spectral", "resampled", "random", "svd")
+SPECTRAL_WORDS = 10_000  # the most words that are tried as anchors, as in R stm
 
 
 def starting_counts(
@@ -18,77 +20,175 @@ def starting_counts(
         return init if signed else init / init.sum(1, keepdims=True) * counts.sum() / len(init)
     if init == "svd":
         return _singular(counts, num_topics, rng, signed)
-    found = (
-        _anchored(counts, num_topics, rng) if init == "anchors" else np.zeros((0, counts.shape[1]))
-    )
-    # Topics beyond what the co-occurrences can support start at random.
+    found = np.zeros((0, counts.shape[1]))
+    if init == "anchors":
+        found = _anchored(counts, num_topics, rng)
+    elif init != "random":
+        weight = _resampled(counts, rng) if init == "resampled" else 1.0
+        found = _spectral(counts, num_topics, weight)
+    return _completed(found, counts, num_topics, rng)
+
+
+def guided_counts(
+    counts: sparse.csr_array, num_topics: int, keywords: Sequence[Sequence[int]], seed: int
+) -> np.ndarray:
+    """The anchors' start, in which the first topics' corners are lists of columns."""
+    rng = np.random.default_rng([seed, 1])
+    shares = _anchored(counts, num_topics, rng, keywords)
+    marked = _indicators(keywords, counts.shape[1])
+    owners = marked.sum(0)
+    # A keyword belongs to its topics even where co-occurrence cannot tell them apart.
+    shares *= np.where(owners > 0, 0.2, 1)
+    shares[: len(marked)] += 0.8 * marked / np.maximum(owners, 1)
+    return _completed(shares, counts, num_topics, rng)
+
+
+def _completed(
+    found: np.ndarray, counts: sparse.csr_array, num_topics: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Counts from p(topic | word). Topics beyond those `found` start at random."""
     missing = rng.dirichlet(np.ones(num_topics), counts.shape[1]).T[len(found) :]
     shares = np.vstack([found, missing])
     shares = 0.95 * shares / np.maximum(shares.sum(0), 1e-12) + 0.05 / num_topics
     return shares * counts.sum(0)
 
 
-def _anchored(counts: sparse.csr_array, num_topics: int, rng: np.random.Generator) -> np.ndarray:
+class _Cooccurrence:
+    """The V x V matrix of word pairs, which is only ever multiplied by. `mass` is its row sums."""
+
+    def __init__(self, counts: sparse.csr_array, weight: Any) -> None:
+        self.matrix = matrix = counts.astype(np.float32)
+        lengths = matrix.sum(1)
+        # A token does not co-occur with itself; weights that are not counts have no such term.
+        own = float(counts.dtype.kind in "iu")
+        pairs = lengths * (lengths - own)
+        self.weight = (weight / np.where(pairs > 0, pairs, np.inf)).astype("f4")
+        self.diagonal = own * (matrix.T @ self.weight)[:, None]
+        self.mass = np.maximum((matrix.T @ (self.weight * (lengths - own)))[:, None], 1e-12)
+
+    def times(self, block: np.ndarray) -> np.ndarray:
+        spread = self.weight[:, None] * (self.matrix @ block)
+        return self.matrix.T @ spread - self.diagonal * block
+
+
+def _anchored(
+    counts: sparse.csr_array,
+    num_topics: int,
+    rng: np.random.Generator,
+    keywords: Sequence[Sequence[int]] = (),
+) -> np.ndarray:
     """p(topic | word) by anchor words (Arora et al. 2013); fewer than K rows if rank runs out."""
-    rows = _cooccurrence_rows(counts, 2 * num_topics, rng)
-    frequency = np.bincount(counts.indices, minlength=counts.shape[1])
-    # A rare word's row is mostly noise, and would look like a corner.
-    enough = np.sort(frequency)[::-1][min(len(frequency), 10 * num_topics) - 1]
-    common = max(10, 0.005 * counts.shape[0])
-    candidates = np.flatnonzero(frequency >= max(1, min(common, enough)))
-    rest, anchors = rows[candidates].astype(float), []
+    pairs = _Cooccurrence(counts, _resampled(counts, rng))
+    marked = _indicators(keywords, counts.shape[1])
+    rows = _profiles(pairs, 2 * num_topics, marked, rng)
+    candidates = _candidates(counts, num_topics)
+    rest = rows[candidates].astype(float)
     least = 1e-8 * np.square(rest).sum(1).max()
-    for _ in range(num_topics):
+    # The root keeps one common keyword from drowning the more telling ones.
+    blend = marked * np.sqrt(pairs.mass.T)
+    corners = list(blend / blend.sum(1, keepdims=True) @ rows)
+    if corners:
+        rest -= rest @ np.linalg.pinv(corners) @ corners
+    while len(corners) < num_topics:
         distance = np.einsum("ij,ij->i", rest, rest)
         farthest = distance.argmax()
         if distance[farthest] <= least:
             break
-        anchors.append(candidates[farthest])
+        corners.append(rows[candidates[farthest]])
         rest -= np.outer(rest @ rest[farthest] / distance[farthest], rest[farthest])
-    if not anchors:
-        return np.zeros((0, counts.shape[1]))
-    weights = _nonnegative_fit(rows, rows[anchors]) + 1e-9
+    if not np.any(corners):
+        return np.zeros((len(corners), counts.shape[1]))
+    size = np.maximum(np.linalg.norm(corners, axis=1), 1e-12)
+    unit = corners / size[:, None]
+    weights = _least_squares(unit @ unit.T, rows @ unit.T, lambda x: np.maximum(x, 0)) / size + 1e-9
     return (weights / weights.sum(1, keepdims=True)).T
 
 
-def _cooccurrence_rows(counts: sparse.csr_array, rank: int, rng: np.random.Generator) -> np.ndarray:
-    """Each word's co-occurrence profile in the leading eigenvectors' space, (V, rank).
+def _resampled(counts: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
+    """Documents' weights: a mild Bayesian bootstrap, so that seeds give truly different starts."""
+    return rng.gamma(4.0, 0.25, counts.shape[0])
 
-    The V x V matrix is only ever multiplied by. Documents are reweighted at random, a mild
-    Bayesian bootstrap, so that seeds give truly different starts.
+
+def _candidates(counts: sparse.csr_array, num_topics: int) -> np.ndarray:
+    """The words that may be anchors. A rare word's row is mostly noise, and looks like a corner."""
+    frequency = np.bincount(counts.indices, minlength=counts.shape[1])
+    enough = np.sort(frequency)[::-1][min(len(frequency), 10 * num_topics) - 1]
+    common = max(10, 0.005 * counts.shape[0])
+    return np.flatnonzero(frequency >= max(1, min(common, enough)))
+
+
+def _indicators(keywords: Sequence[Sequence[int]], num_words: int) -> np.ndarray:
+    marked = np.zeros((len(keywords), num_words), np.float32)
+    for row, columns in zip(marked, keywords, strict=True):
+        row[list(columns)] = 1
+    return marked
+
+
+def _profiles(
+    pairs: _Cooccurrence, rank: int, marked: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Each word's co-occurrence profile in the leading eigenvectors' space, (V, about rank).
+
+    The profiles of the `marked` sets of words join that space, which a small theme may miss.
     """
-    matrix = counts.astype(np.float32)
-    lengths = matrix.sum(1)
-    # A token does not co-occur with itself; weights that are not counts have no such term.
-    own = float(counts.dtype.kind in "iu")
-    pairs = lengths * (lengths - own)
-    weight = (rng.gamma(4.0, 0.25, len(lengths)) / np.where(pairs > 0, pairs, np.inf)).astype("f4")
-    diagonal = own * (matrix.T @ weight)[:, None]
-    mass = np.maximum((matrix.T @ (weight * (lengths - own)))[:, None], 1e-12)
-    scale = mass**-0.5
-
-    def times(block: np.ndarray) -> np.ndarray:
-        return matrix.T @ (weight[:, None] * (matrix @ block)) - diagonal * block
-
-    basis = rng.standard_normal((matrix.shape[1], rank + 10), np.float32)
+    scale = pairs.mass**-0.5
+    basis = rng.standard_normal((len(scale), rank + 10), np.float32)
     for _ in range(2):
-        basis = np.linalg.qr(scale * times(scale * basis))[0]
-    image = times(scale * basis)
-    vectors = np.linalg.eigh((scale * basis).T @ image)[1]
-    return image @ vectors[:, -rank:] / mass
+        basis = np.linalg.qr(scale * pairs.times(scale * basis))[0]
+    image = pairs.times(scale * basis)
+    leading = np.linalg.eigh((scale * basis).T @ image)[1][:, -rank:]
+    if not len(marked):
+        return image @ leading / pairs.mass
+    basis = np.linalg.qr(np.hstack([basis @ leading, scale * pairs.times(marked.T)]))[0]
+    return pairs.times(scale * basis) / pairs.mass
 
 
-def _nonnegative_fit(rows: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """Non-negative least squares of every row on the corners, by accelerated projection."""
-    size = np.linalg.norm(corners, axis=1)
-    corners = corners / size[:, None]
-    gram, cross = corners @ corners.T, rows @ corners.T
+def _spectral(counts: sparse.csr_array, num_topics: int, weight: Any) -> np.ndarray:
+    """p(topic | word) by anchor words among whole co-occurrence rows, as R stm starts.
+
+    It costs the sum of the documents' squared sizes, where `_anchored` costs K x the non-zeros.
+    """
+    pairs, size = _Cooccurrence(counts, weight), counts.shape[1]
+    candidates = _candidates(counts, num_topics)
+    candidates = candidates[np.argsort(-counts.sum(0)[candidates], kind="stable")[:SPECTRAL_WORDS]]
+    weighted = (sparse.diags_array(pairs.weight) @ pairs.matrix).T.tocsr()
+
+    def rows(words: np.ndarray) -> np.ndarray:
+        found = (weighted[words] @ pairs.matrix).toarray()
+        found[np.arange(len(words)), words] -= pairs.diagonal[words, 0]
+        return found / pairs.mass[words]
+
+    distance = np.zeros(size)
+    for words in np.array_split(candidates, 1 + len(candidates) * size // 2**22):
+        distance[words] = np.square(rows(words)).sum(1)
+    least, corners, basis = 1e-5 * distance.max(), [], np.zeros((0, size))
+    while len(corners) < num_topics and distance.max() > least:
+        corners.append(rows(distance.argmax(keepdims=True))[0].astype(float))
+        rest = corners[-1] - basis @ corners[-1] @ basis
+        basis = np.vstack([basis, rest / np.linalg.norm(rest)])
+        distance -= np.square(pairs.times(basis[-1:].T) / pairs.mass)[:, 0]
+    if not corners:
+        return basis
+    anchors = np.array(corners)
+    cross = pairs.times(anchors.T) / pairs.mass
+    return _least_squares(anchors @ anchors.T, cross, _onto_simplex).T
+
+
+def _least_squares(
+    gram: np.ndarray, cross: np.ndarray, project: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Constrained weights of every row on the corners, (V, K), by accelerated projection."""
     step = 1 / np.linalg.eigvalsh(gram)[-1]
-    best = ahead = np.maximum(cross @ np.linalg.pinv(gram, hermitian=True), 0)
+    best = ahead = project(cross @ np.linalg.pinv(gram, hermitian=True))
     for i in range(50):
-        new = np.maximum(ahead - step * (ahead @ gram - cross), 0)
+        new = project(ahead - step * (ahead @ gram - cross))
         best, ahead = new, new + i / (i + 3) * (new - best)
-    return best / size
+    return best
+
+
+def _onto_simplex(rows: np.ndarray) -> np.ndarray:
+    excess = np.cumsum(-np.sort(-rows), axis=1) - 1
+    return np.maximum(rows - (excess / np.arange(1, rows.shape[1] + 1)).max(1, keepdims=True), 0)
 
 
 def _singular(

@@ -1,5 +1,6 @@
 """Pieces of program that several models share."""
 
+import math
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jax.scipy.linalg import solve_triangular
 from numpyro.distributions import constraints
 
 from topica.inference.docs import Docs
@@ -77,14 +79,26 @@ def topic_weights(docs: Docs, num_topics: int, eta: float | None, rate: float = 
         return numpyro.sample("weights", dist.Gamma(topic_prior(docs, eta), rate).to_event(1))
 
 
+class MultivariateNormal(dist.MultivariateNormal):
+    """For many documents under one covariance: a matrix product replaces their triangular solves."""
+
+    def log_prob(self, value: Any) -> Array:
+        size = self.event_shape[0]
+        lower = self.scale_tril.reshape(size, size)
+        white = (value - self.loc) @ solve_triangular(lower, jnp.eye(size), lower=True).T
+        constant = jnp.log(jnp.diagonal(lower)).sum() + 0.5 * size * math.log(2 * math.pi)
+        return -0.5 * jnp.square(white).sum(-1) - constant
+
+
 def logistic_normal_shares(docs: Docs, mean: Array) -> Array:
     """The site `doc_topic`, (n, K): the softmax of `logits` ~ Normal(mean, learned covariance)."""
     size = mean.shape[-1]
     constraint = constraints.scaled_unit_lower_cholesky
-    scale_tril = numpyro.param("scale_tril", jnp.eye(size), constraint=constraint)
+    # A wide start lets documents specialise while the topics form, and a variance grows slowly.
+    scale_tril = numpyro.param("scale_tril", 2 * jnp.eye(size), constraint=constraint)
     # K imaginary documents, one along each axis, keep the covariance from becoming singular.
-    spread = dist.MultivariateNormal(jnp.zeros(size), scale_tril=scale_tril)
+    spread = MultivariateNormal(jnp.zeros(size), scale_tril=scale_tril)
     numpyro.factor("covariance_prior", spread.log_prob(jnp.sqrt(size) * jnp.eye(size)).sum())
     with docs.plate():
-        logits = numpyro.sample("logits", dist.MultivariateNormal(mean, scale_tril=scale_tril))
+        logits = numpyro.sample("logits", MultivariateNormal(mean, scale_tril=scale_tril))
         return numpyro.deterministic("doc_topic", jax.nn.softmax(logits))

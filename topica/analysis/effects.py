@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
@@ -32,6 +34,7 @@ def estimate_effect(
     robust: bool = False,
     adjust: str | None = None,
     level: float = 0.95,
+    uncertainty: str = "global",
     num_samples: int = 50,
     seed: int = 0,
 ) -> Effects:
@@ -63,6 +66,9 @@ def estimate_effect(
         Add `p_adjusted`, adjusting each term's p-value across all the topics of the fit.
     level : float
         The coverage of the intervals.
+    uncertainty : {"global", "local"}
+        For logistic-normal shares, as in STM and CTM: draw each document with the documents' mean
+        posterior covariance, as R stm does by default, or with its own. Other fits use their own.
     num_samples, seed : int
         The number of posterior draws, and their seed.
 
@@ -73,6 +79,8 @@ def estimate_effect(
     """
     _check_fit(fit)
     _check_options(link, robust, adjust, level, num_samples, seed)
+    if uncertainty not in ("global", "local"):
+        raise ValueError(f"uncertainty is 'global' or 'local', not {uncertainty!r}.")
     if not isinstance(formula, str):
         raise TypeError(f"formula is a string such as '~ party', not a {type(formula).__name__}.")
     for option, name in (("weights", weights), ("cluster", cluster)):
@@ -91,13 +99,14 @@ def estimate_effect(
 
     singles = [(topic,) for topic in range(fit.num_topics)] if adjust else []
     outcomes = list(dict.fromkeys([*singles, *shown.values()]))
-    pooled = _compose(fit, regression, outcomes, kept, num_samples, seed)
+    source = _with_mean_covariance(fit) if uncertainty == "global" else fit
+    pooled = _compose(source, regression, outcomes, kept, num_samples, seed)
 
     if unmodelled := [c for c in design.columns if c not in fit._prior_columns or c in replaced]:
         warnings.warn(
             f"The model's prior on topic shares did not include {listed(unmodelled)}, so these "
-            "effects are shrunk towards zero, most on short texts. To avoid that, fit a model "
-            f"whose prior on topic shares reads docs.design({formula!r}).",
+            "effects are shrunk towards zero, most on short texts. To avoid that, fit STM, "
+            f"DMR or CPF with prevalence={formula!r}.",
             stacklevel=2,
         )
     if not fit._has_uncertainty:
@@ -113,6 +122,21 @@ def estimate_effect(
             stacklevel=2,
         )
     return Effects(design, data[list(design.columns)], regression, pooled, shown, level, adjust)
+
+
+def _with_mean_covariance(fit: Any) -> Any:
+    """A copy of the fit in which all documents' Laplace factors have their mean covariance."""
+    if not hasattr(fit, "_record"):
+        return fit
+    factors = dict(fit._record.factors)
+    for name, factor in factors.items():
+        if hasattr(factor, "root"):
+            mean = np.einsum("dij,dkj->ik", factor.root, factor.root, dtype=float) / len(factor.root)
+            root = np.linalg.cholesky(mean).astype(factor.root.dtype)
+            factors[name] = factor._replace(root=np.broadcast_to(root, factor.root.shape))
+    other = copy.copy(fit)
+    other._record = dataclasses.replace(fit._record, factors=factors)
+    return other
 
 
 def _compose(
@@ -282,7 +306,7 @@ def _check_fit(fit: Any) -> None:
     if fit._signed:
         raise ValueError(
             "This fit's documents have signed scores, not topic shares, so it has no effects on "
-            "shares. Fit a model such as LDA, CTM or NMF."
+            "shares. Fit a model such as STM, LDA or NMF."
         )
 
 

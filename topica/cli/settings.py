@@ -7,6 +7,7 @@ import json
 import types
 import typing
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -51,16 +52,26 @@ def _as_option(setting: inspect.Parameter, model: str) -> inspect.Parameter:
     kinds = set(typing.get_args(hint) if union else [hint]) - {type(None)}
     flag = _SHORTER.get(setting.name, "--" + setting.name.replace("_", "-"))
     about = f"The {setting.name} setting of {model}."
-    if len(kinds) == 1 and (kind := kinds.pop()) in (bool, int, float, str):
+    if len(kinds) == 1 and (kind := next(iter(kinds))) in (bool, int, float, str):
         option = typer.Option(f"{flag}/--no-{flag[2:]}" if kind is bool else flag, help=about)
         annotation: Any = Annotated[kind, option]
     else:
-        annotation = Annotated[str, typer.Option(flag, help=about, metavar="JSON", parser=_json)]
+        parser = functools.partial(_json, or_text=str in kinds)
+        option = typer.Option(flag, help=about, metavar="JSON", parser=lambda value: parser(value))
+        annotation = Annotated[str, option]
     return setting.replace(kind=setting.KEYWORD_ONLY, annotation=annotation)
 
 
-def _json(value: Any) -> Any:
+def _json(value: Any, or_text: bool) -> Any:
+    """JSON as typed, or from a file named *.json. A setting that may be text needs no quotes."""
+    if not isinstance(value, str):
+        return value
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        in_file = value.lower().endswith(".json")
+        return json.loads(Path(value).expanduser().read_text("utf-8-sig") if in_file else value)
+    except OSError as error:
+        raise typer.BadParameter(f"{value!r} cannot be read ({error.strerror}).") from None
     except ValueError as error:
-        raise typer.BadParameter(f"it must be JSON ({error}).") from None
+        if or_text:
+            return value
+        raise typer.BadParameter(f"it must be JSON, or a .json file ({error}).") from None

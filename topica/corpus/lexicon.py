@@ -23,6 +23,6 @@ class Lexicon:
             # The longest run of a phrase's words is the whole phrase.
             tokens = self.recipe.tokenize(word)
             whole = max(tokens, key=len, default="")
-            if all(token in whole for token in tokens):
+            if all(f"_{token}_" in f"_{whole}_" for token in tokens):
                 forms.insert(0, whole)
         return next((self._columns[form] for form in forms if form in self._columns), None)

@@ -1,0 +1,110 @@
+"""Topics whose wording varies by group: what STM and SAGE share."""
+
+from typing import Any
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from jax import Array
+
+from topica.corpus.covariates import as_level, listed
+from topica.fitted.fit import Fit
+from topica.fitted.topics import check_count
+from topica.inference.docs import Docs, Factor, covariate_key
+from topica.models.parts import normalised
+
+
+def check_content(content: Any) -> str:
+    if not isinstance(content, str):
+        raise TypeError(f"content names one metadata column, such as 'party', not {content!r}")
+    if content.lstrip().startswith("~"):
+        raise ValueError(
+            f"content names one metadata column, such as 'party', and is not a formula: {content!r}"
+        )
+    return content
+
+
+def content_groups(docs: Docs, content: str) -> Factor:
+    group = docs.factor(content)
+    if group.size == 1:
+        raise ValueError(
+            f"content={content!r} has only one level, {group.levels[0]!r}, so there is no wording "
+            "to compare"
+        )
+    if group.size == docs.num_docs:
+        raise ValueError(
+            f"content={content!r} has one level per document ({listed(group.levels, 3)}); it must "
+            "sort the documents into a few groups"
+        )
+    return group
+
+
+def sparse_deviations(name: str, scale: float, *shape: int) -> Array:
+    """A site of changes to word logits, most of them near zero."""
+    return numpyro.sample(name, dist.Laplace(0.0, scale).expand(shape).to_event())
+
+
+def group_deviations(docs: Docs, num_topics: int, group: Factor, scale: float) -> Array:
+    """Each group's change to all topics, plus its change to each, (G, K, V)."""
+    overall = sparse_deviations("group_deviation", scale, group.size, docs.num_words)
+    within = sparse_deviations("interaction", scale, group.size, num_topics, docs.num_words)
+    return overall[:, None] + within
+
+
+def report_topics(weights: Array) -> None:
+    """The sites `topic_word_by_group`, from weights (G, K, V), and their mean `topic_word`."""
+    by_group = numpyro.deterministic("topic_word_by_group", normalised(weights))
+    numpyro.deterministic("topic_word", by_group.mean(0))
+
+
+class ContentFit(Fit):
+    """With a content column, `topic_word` is the plain mean of the groups' topics."""
+
+    @property
+    def groups(self) -> list[Any]:
+        """The G levels of the content column."""
+        content = self.model.settings["content"]
+        if content is None:
+            raise AttributeError("this fit has no groups: give the model content='column'")
+        factor: Any = self._record.covariates[covariate_key("factor", content)]
+        return list(factor.levels)
+
+    @property
+    def topic_word_by_group(self) -> np.ndarray:
+        """Each group's topics, (G, K, V), in the order of `groups`, with rows that sum to 1."""
+        return self._by_group(range(len(self.groups)), slice(None))
+
+    def word_contrast(self, topic: int | str, a: Any, b: Any, n: int = 10) -> pd.DataFrame:
+        """The `n` words that most mark group `a`'s wording of a topic, then the `n` of `b`'s.
+
+        Returns
+        -------
+        DataFrame
+            By word: the `group` that favours it, `probability_a`, `probability_b`, and
+            `log_ratio`, the log of the first over the second. Words are ranked by the difference
+            of the probabilities times `log_ratio`, their part in the groups' Jeffreys divergence,
+            since the ratio alone would promote words that the topic hardly uses.
+        """
+        groups, count = self.groups, check_count(n, "n")
+        for level in (a, b):
+            if as_level(level) not in groups:
+                raise ValueError(f"{level!r} is not a group. The groups are {listed(groups, 30)}.")
+        codes = [groups.index(as_level(level)) for level in (a, b)]
+        if codes[0] == codes[1]:
+            raise ValueError(f"word_contrast compares two different groups, not {a!r} with itself.")
+        first, second = self._by_group(codes, self._topic_number(topic))
+        ratio = np.log(first + 1e-300) - np.log(second + 1e-300)
+        columns = {
+            "group": [groups[code] for code in np.where(ratio > 0, *codes)],
+            "probability_a": first,
+            "probability_b": second,
+            "log_ratio": ratio,
+        }
+        table = pd.DataFrame(columns, pd.Index(self.vocabulary, name="word"))
+        order = np.argsort((second - first) * ratio, kind="stable")
+        sides = [order[sign * ratio[order] > 0][:count] for sign in (1, -1)]
+        return table.iloc[np.concatenate(sides)]
+
+    def _by_group(self, codes: Any, topics: int | slice) -> np.ndarray:
+        return normalised(self.estimates["topic_word_by_group"][codes, topics].astype(float))

@@ -1,0 +1,74 @@
+"""Dirichlet-multinomial regression."""
+
+import numpyro
+import numpyro.distributions as dist
+
+from topica.fitted.model import Model
+from topica.inference.docs import Docs
+from topica.likelihoods import Admixture
+from topica.models.parts import dirichlet_topics, first_alpha, optional
+from topica.models.prevalence import PrevalenceFit, concentrations, prevalence_settings
+
+
+def dmr(
+    docs: Docs,
+    num_topics: int,
+    prevalence: str,
+    effect_scale: float,
+    alpha: float | None,
+    eta: float | None,
+) -> None:
+    topics = dirichlet_topics(docs, num_topics, eta)
+    alpha = alpha or first_alpha(num_topics)
+    prior = concentrations(docs, num_topics, prevalence, effect_scale, alpha)
+    with docs.plate():
+        shares = numpyro.sample("doc_topic", dist.Dirichlet(prior))
+        numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
+
+
+class DMR(Model):
+    """Dirichlet-multinomial regression: LDA in which covariates set each document's prior.
+
+    ::
+
+        coefficients[p, k] ~ Normal(0, effect_scale)       (P, K), on the standardised design x
+        topic_word[k] ~ Dirichlet(eta)                     (K, V)
+        doc_topic[d]  ~ Dirichlet(alpha * exp(x[d] @ coefficients))
+        counts[d]     ~ Multinomial(doc_topic[d] @ topic_word)
+
+    The fit adds `coefficients`.
+
+    Parameters
+    ----------
+    num_topics : int
+    prevalence : str
+        A formula over the metadata, such as ``"~ party + s(day)"``.
+    effect_scale : float
+        The prior's standard deviation for the effect of one standard deviation of a term.
+    alpha : float, optional
+        The concentration that the intercepts multiply: by default 1, or 20 / K if that is less.
+    eta : float, optional
+        As in `LDA`.
+    seed : int
+
+    References
+    ----------
+    Mimno and McCallum (2008). Topic models conditioned on arbitrary features with
+    Dirichlet-multinomial regression. UAI.
+    """
+
+    result_type = PrevalenceFit
+
+    def __init__(
+        self,
+        num_topics: int = 10,
+        *,
+        prevalence: str,
+        effect_scale: float = 1.0,
+        alpha: float | None = None,
+        eta: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        priors = {"alpha": optional("alpha", alpha), "eta": optional("eta", eta)}
+        settings = prevalence_settings(prevalence, effect_scale) | priors
+        super().__init__(dmr, num_topics, seed=seed, settings=settings)

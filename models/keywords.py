@@ -1,0 +1,170 @@
+"""Topics named and guided by keywords: what SeededLDA, SPF and CSPF share."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from jax import Array
+
+from topica.corpus import Corpus
+from topica.corpus.covariates import listed
+from topica.corpus.lexicon import Lexicon
+from topica.fitted.fit import Fit
+from topica.fitted.model import Model
+from topica.fitted.record import Record
+from topica.inference.docs import Docs
+from topica.inference.options import Options, whole
+from topica.inference.starts import guided_counts
+from topica.models.parts import optional, topic_prior
+
+Keywords = Mapping[str, Sequence[str]]
+
+
+def keyword_prior(
+    docs: Docs, num_topics: int, keywords: Keywords, weight: float | None, eta: float | None
+) -> Array:
+    """Each word's pseudo-count in each topic, (K, V). The named topics come first."""
+    mass = np.zeros((num_topics, docs.num_words), np.float32)
+    for row, columns in zip(mass, _columns(keywords, docs.find), strict=False):
+        # A fixed mass would count for nothing in a large corpus.
+        row[columns] = weight or max(1.0, 0.01 * docs.num_docs)
+    return topic_prior(docs, eta) + mass
+
+
+def _columns(keywords: Keywords, find: Callable[[str], int | None]) -> list[list[int]]:
+    """Each named topic's distinct columns."""
+    found = []
+    for name, words in keywords.items():
+        found.append([column for column in dict.fromkeys(map(find, words)) if column is not None])
+        if not found[-1]:
+            raise ValueError(
+                f"None of the keywords of topic {name!r} is in the corpus: {listed(words)}. They "
+                "may be stop words, too rare for min_df, or phrases that need ngrams=."
+            )
+    return found
+
+
+def _finder(lexicon: Lexicon, totals: np.ndarray) -> Callable[[str], int | None]:
+    """Like `lexicon.find`, but a column that no document uses counts as absent."""
+    return lambda word: j if (j := lexicon.find(word)) is not None and totals[j] else None
+
+
+class KeywordFit(Fit):
+    """Its topics are the keywords', in order and under their names, and then the residual ones."""
+
+    def __init__(self, record: Record, model: Any, options: Options) -> None:
+        super().__init__(record, model, options)
+        self.topic_names = model._names()
+
+    def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> Fit:
+        if init is None and self._provenance["options"]["init"] == "given topics":
+            model: Any = self.model._replace(seed=seed)
+            init = model._start(corpus)
+        return super()._refit(corpus, seed, init)
+
+    def _strayed(self) -> list[str]:
+        """The named topics whose keywords' tokens went mostly to another topic.
+
+        Topics that share a keyword by design are no rivals for it.
+        """
+        record, keywords = self._record, self.model.settings["keywords"]
+        tokens = (record.lengths @ record.doc_topic)[:, None] * record.topic_word
+        lists = _columns(keywords, _finder(self._lexicon, record.word_counts))
+        seeded = np.zeros(tokens.shape, bool)
+        for row, columns in zip(seeded, lists, strict=False):
+            row[columns] = True
+        return [
+            name
+            for k, (name, columns) in enumerate(zip(keywords, lists, strict=True))
+            if (tokens * ~seeded)[:, columns].sum(1).max() > tokens[k, columns].sum()
+        ]
+
+
+class KeywordModel(Model):
+    """A model whose program takes `keywords`, `num_residual_topics` and `keyword_weight`."""
+
+    result_type = KeywordFit
+
+    def __init__(
+        self,
+        program: Callable[..., Any],
+        keywords: Keywords,
+        num_residual_topics: int,
+        keyword_weight: float | None,
+        settings: Mapping[str, Any],
+        seed: int,
+    ) -> None:
+        residual = whole("num_residual_topics", num_residual_topics, 0)
+        own = {
+            "keywords": _checked(keywords),
+            "num_residual_topics": residual,
+            "keyword_weight": optional("keyword_weight", keyword_weight),
+        }
+        super().__init__(program, len(keywords) + residual, seed=seed, settings=own | {**settings})
+
+    def fit(self, corpus: Corpus, *, init: Any = None, **options: Any) -> Fit:
+        """As `Model.fit`, but by default each named topic starts from its keywords.
+
+        It warns of keywords that the corpus lacks, and of topics that leave their keywords.
+        """
+        if isinstance(corpus, Corpus) and corpus.counts.nnz:
+            self._report_missing(corpus)
+            init = self._start(corpus) if init is None else init
+        fit: Any = super().fit(corpus, init=init, **options)
+        if strayed := fit._strayed():
+            warnings.warn(
+                f"The keywords of {listed(strayed)} are used more by another topic than by their "
+                "own, so read the top words before trusting those names. More specific keywords, "
+                "fewer residual topics or a larger keyword_weight may help.",
+                stacklevel=2,
+            )
+        return fit
+
+    def _report_missing(self, corpus: Corpus) -> None:
+        keywords, find = self.settings["keywords"], self._finder(corpus)
+        _columns(keywords, find)
+        absent = {name: [w for w in words if find(w) is None] for name, words in keywords.items()}
+        if lists := [f"{listed(words, 30)} in {name!r}" for name, words in absent.items() if words]:
+            warnings.warn(f"Some keywords are not in the corpus: {'; '.join(lists)}.", stacklevel=3)
+
+    def _finder(self, corpus: Corpus) -> Callable[[str], int | None]:
+        return _finder(Lexicon(corpus.vocabulary, corpus._recipe), corpus.counts.sum(0))
+
+    def _start(self, corpus: Corpus) -> np.ndarray:
+        columns = _columns(self.settings["keywords"], self._finder(corpus))
+        return guided_counts(corpus.counts, self.num_topics, columns, self.seed)
+
+    def _names(self) -> list[str]:
+        named = list(self.settings["keywords"])
+        spare = [name for i in range(self.num_topics) if (name := f"residual_{i}") not in named]
+        return (named + spare)[: self.num_topics]
+
+    def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
+        """Another number of topics is another number of residual ones."""
+        other, named = super()._replace(num_topics, seed), len(self.settings["keywords"])
+        if other.num_topics < named:
+            raise ValueError(
+                f"the keywords name {named} topics, so the model cannot have {other.num_topics}"
+            )
+        other.settings["num_residual_topics"] = other.num_topics - named
+        return other
+
+
+def _checked(keywords: Any) -> dict[str, list[str]]:
+    example = "as in {'housing': ['rent', 'tenant'], 'transit': ['bus']}"
+    if not isinstance(keywords, Mapping) or not all(isinstance(name, str) for name in keywords):
+        raise TypeError(f"keywords maps each topic's name to its words, {example}")
+    if not keywords:
+        raise ValueError(f"keywords must name a topic or more, {example}")
+    lists = {}
+    for name, words in keywords.items():
+        listlike = isinstance(words, Iterable) and not isinstance(words, str | bytes | Mapping)
+        lists[name] = list(words) if listlike else []
+        if not listlike or not all(isinstance(word, str) for word in lists[name]):
+            raise TypeError(f"the keywords of {name!r} must be a list of words, {example}")
+        if not lists[name]:
+            raise ValueError(f"topic {name!r} has no keywords; use num_residual_topics= for it")
+        if isinstance(words, set | frozenset):  # its order changes from process to process
+            lists[name].sort()
+    return lists

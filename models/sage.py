@@ -1,0 +1,91 @@
+"""Sparse additive generative models."""
+
+import jax
+import numpyro
+import numpyro.distributions as dist
+
+from topica.fitted.model import Model
+from topica.inference.docs import Docs
+from topica.inference.options import positive
+from topica.likelihoods import Admixture
+from topica.models.content import (
+    ContentFit,
+    check_content,
+    content_groups,
+    group_deviations,
+    report_topics,
+    sparse_deviations,
+)
+from topica.models.parts import dirichlet_shares, optional
+
+
+def sage(
+    docs: Docs,
+    num_topics: int,
+    content: str,
+    topic_scale: float,
+    content_scale: float,
+    alpha: float | None,
+) -> None:
+    group = content_groups(docs, content)
+    broad = dist.Normal(0.0, 3.0).expand([docs.num_words])
+    logits = numpyro.sample("background", broad.to_event())
+    logits += sparse_deviations("topic_deviation", topic_scale, num_topics, docs.num_words)
+    topics = jax.nn.softmax(logits + group_deviations(docs, num_topics, group, content_scale))
+    report_topics(topics)
+    shares = dirichlet_shares(docs, num_topics, alpha)
+    with docs.plate():
+        numpyro.sample("words", Admixture(shares, topics, group=group.codes), obs=docs.counts)
+
+
+class SAGE(Model):
+    """SAGE: a topic, a group and their interaction each change a few of a background's logits.
+
+    ::
+
+        background[v]      ~ Normal(0, 3)                  (V,)
+        topic_deviation[k] ~ Laplace(0, topic_scale)       (K, V)
+        group_deviation[g] ~ Laplace(0, content_scale)     (G, V)
+        interaction[g, k]  ~ Laplace(0, content_scale)     (G, K, V)
+        topic[g, k] = softmax(the sum of those four)
+        doc_topic[d] ~ Dirichlet(alpha)                    (D, K)
+        counts[d]    ~ Multinomial(doc_topic[d] @ topic[group[d]])
+
+    The fit adds `groups`, `topic_word_by_group` and `word_contrast`, and has the four parts in
+    ``fit.estimates``.
+
+    Parameters
+    ----------
+    num_topics : int
+    content : str
+        A metadata column whose levels word the topics differently.
+    topic_scale, content_scale : float
+        The prior's mean size for a topic's, and for a group's, change to a word's logit.
+    alpha : float, optional
+        As in `LDA`.
+    seed : int
+
+    References
+    ----------
+    Eisenstein, Ahmed and Xing (2011). Sparse additive generative models of text. ICML.
+    """
+
+    result_type = ContentFit
+
+    def __init__(
+        self,
+        num_topics: int = 10,
+        *,
+        content: str,
+        topic_scale: float = 1.0,
+        content_scale: float = 0.3,
+        alpha: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        settings = {
+            "content": check_content(content),
+            "topic_scale": positive("topic_scale", topic_scale),
+            "content_scale": positive("content_scale", content_scale),
+            "alpha": optional("alpha", alpha),
+        }
+        super().__init__(sage, num_topics, seed=seed, settings=settings)

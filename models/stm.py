@@ -1,0 +1,112 @@
+"""The structural topic model."""
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+
+from topica.fitted.model import Model
+from topica.inference.docs import Docs
+from topica.inference.options import positive
+from topica.likelihoods import Admixture
+from topica.models.content import (
+    ContentFit,
+    check_content,
+    content_groups,
+    group_deviations,
+    report_topics,
+)
+from topica.models.ctm import CTMFit, smoothing
+from topica.models.parts import dirichlet_topics, logistic_normal_shares, optional, topic_weights
+from topica.models.prevalence import INTERCEPT_ONLY, PrevalenceFit, prevalence_settings, regression
+
+
+def stm(
+    docs: Docs,
+    num_topics: int,
+    prevalence: str | None,
+    content: str | None,
+    effect_scale: float,
+    content_scale: float,
+    eta: float | None,
+) -> None:
+    mean = regression(docs, num_topics, prevalence or INTERCEPT_ONLY, effect_scale)
+    shares = logistic_normal_shares(docs, mean)
+    if content is None:
+        words = Admixture(shares, dirichlet_topics(docs, num_topics, smoothing(docs, eta)))
+    else:
+        group = content_groups(docs, content)
+        weights = topic_weights(docs, num_topics, smoothing(docs, eta))
+        topics = weights * jnp.exp(group_deviations(docs, num_topics, group, content_scale))
+        report_topics(topics)
+        words = Admixture(shares, topics, group=group.codes, normalize=True)
+    with docs.plate():
+        numpyro.sample("words", words, obs=docs.counts)
+
+
+class STMFit(PrevalenceFit, ContentFit, CTMFit):
+    """Only differences of logits are identified, so each row of `coefficients` sums to zero."""
+
+    def _coefficients(self) -> np.ndarray:
+        values = super()._coefficients()
+        return values - values.mean(1, keepdims=True)
+
+
+class STM(Model):
+    """The structural topic model: covariates shift which topics are used, and how they are worded.
+
+    ::
+
+        coefficients[p, k] ~ Normal(0, effect_scale)       (P, K), on the standardised design x
+        logits[d]  ~ Normal(x[d] @ coefficients, covariance)       the covariance is learned
+        base[k]    ~ Dirichlet(eta)                        (K, V)
+        group_deviation[g], interaction[g, k] ~ Laplace(0, content_scale)
+        topic[g, k] = softmax(log(base[k]) + group_deviation[g] + interaction[g, k])
+        counts[d]  ~ Multinomial(softmax(logits[d]) @ topic[group[d]])
+
+    The fit adds `coefficients` and `topic_correlation`; with `content`, also `groups`,
+    `topic_word_by_group` and `word_contrast`. It starts as R stm does, but with the documents
+    reweighted by the seed; ``init="spectral"`` leaves the seed out.
+
+    Parameters
+    ----------
+    num_topics : int
+    prevalence : str, optional
+        A formula over the metadata, such as ``"~ party + s(day)"``.
+    content : str, optional
+        A metadata column whose levels word the topics differently.
+    effect_scale : float
+        The prior's standard deviation for the effect of one standard deviation of a term.
+    content_scale : float
+        The prior's mean size for a group's change to a word's logit.
+    eta : float, optional
+        As in `CTM`.
+    seed : int
+
+    References
+    ----------
+    Roberts, Stewart and Airoldi (2016). A model of text for experimentation in the social
+    sciences. JASA 111.
+    """
+
+    result_type = STMFit
+    default_init = "resampled"
+
+    def __init__(
+        self,
+        num_topics: int = 10,
+        *,
+        prevalence: str | None = None,
+        content: str | None = None,
+        effect_scale: float = 1.0,
+        content_scale: float = 0.3,
+        eta: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        formula = INTERCEPT_ONLY if prevalence is None else prevalence
+        settings = prevalence_settings(formula, effect_scale) | {
+            "prevalence": prevalence,
+            "content": None if content is None else check_content(content),
+            "content_scale": positive("content_scale", content_scale),
+            "eta": optional("eta", eta),
+        }
+        super().__init__(stm, num_topics, seed=seed, settings=settings)
