@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from topica.corpus import Corpus
-from topica.inference import ascent, blocks, coordinate, general, loop, memory, modes, summed
+from topica.inference import ascent, blocks, coordinate, general, loop, memory, modes, moves, summed
 from topica.inference.dependence import OTHER_DOCUMENTS
 from topica.inference.factors import Factors, Point, Samples
 from topica.inference.initial import initial
@@ -21,6 +22,7 @@ from topica.inference.starts import starting_counts
 from topica.inference.summary import reader, summarise
 from topica.inference.survey import POSITION, float_type
 from topica.likelihoods import GaussianFactors, PoissonFactors
+from topica.likelihoods.paths import PathMixture
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,18 @@ def solve(
     )
     if not plan.general:
         num_topics = plan.survey.topics_shape[-2]
-    if not isinstance(init, str) and len(init) != num_topics:
+    spare = 0 if isinstance(init, str) else num_topics - len(init)
+    if spare < 0 or (spare and not plan.moves):
         raise ValueError(f"init has {len(init)} topics, and the program has {num_topics}")
     # SciPy finds the start while XLA compiles.
     start = _in_background(starting_counts, init, data.counts, num_topics, seed, signed(plan))
-    batches = blocks.batches(data, size, num_topics, head=not plan.survey.grouped, seed=seed)
-    engine = _engine(plan, size >= data.num_docs and len(batches.blocks) > 1)(
-        plan, batches, options, seed
-    )
+    head = not plan.survey.grouped and plan.likelihood is not PathMixture
+    batches = blocks.batches(data, size, num_topics, head=head, seed=seed)
+    parted = size >= data.num_docs and len(batches.blocks) > 1
+    engine = _engine(plan, data, parted)(plan, batches, options, seed)
     engine.prepare()
     reader(plan, batches.blocks[0], engine.shapes)
-    outcome = loop.run(engine, start.result())
+    outcome = loop.run(engine, np.pad(start.result(), ((0, spare), (0, 0))))
     with loop.uninterrupted():
         factors, estimates = summarise(plan, batches, engine.state)
         for name, value in estimates.items():
@@ -111,12 +114,14 @@ def signed(plan: Plan) -> bool:
     return plan.likelihood is GaussianFactors and not flows["topics"].positive
 
 
-def _engine(plan: Plan, parted: bool) -> type[loop.Engine]:
+def _engine(plan: Plan, data: blocks.Data, parted: bool) -> Callable[..., loop.Engine]:
     """`parted` says that the full batch takes several blocks."""
     if plan.general:
         return general.General
     if plan.closed_form:
         return modes.Modes
+    if plan.moves:
+        return partial(moves.Moving, counts=data.counts)
     return summed.Summed if parted else coordinate.Coordinate
 
 
@@ -139,6 +144,11 @@ def _block_size(plan: Plan, data: blocks.Data, options: Options) -> int:
     if plan.coupled and data.groups is not None:
         raise ValueError(
             "this program ties documents together, so docs.groups cannot part them; use docs.factor"
+        )
+    if plan.moves and (size < data.num_docs or data.groups is not None):
+        raise ValueError(
+            "this program's structure moves compare the whole corpus's ELBO, so it needs all the "
+            "documents at once; leave out batch_size=, and use docs.factor for docs.groups"
         )
     if plan.coupled or plan.closed_form:
         if size < data.num_docs:

@@ -26,6 +26,7 @@ from topica.inference.plan import Plan, Route
 from topica.inference.program import Site, Trace, support_of, unwrap
 from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
 from topica.likelihoods.distributions import TopicLikelihood
+from topica.likelihoods.paths import PathMixture
 
 FIRST_SCALE = 0.1
 
@@ -115,10 +116,14 @@ def raise_faults(found: dict[str, Any]) -> None:
 
 def _likelihood_faults(name: str, fn: TopicLikelihood) -> dict[str, Array]:
     prefix, found = f"site {name!r}: {type(fn).__name__} needs", {}
-    for part, value in (("shares", fn.shares), ("topics", fn.topics)):
+    parts = {"shares": fn.shares, "topics": fn.topics}
+    if isinstance(fn, PathMixture):
+        parts["weights"], parts["shares"] = fn._apart(fn.shares)
+    for part, value in parts.items():
         if not isinstance(fn, GaussianFactors):
             found[f"{prefix} {part} that are not negative"] = (value < 0).any()
-        if isinstance(fn, Admixture | Mixture) and not (fn.normalize and part == "topics"):
+        summing = isinstance(fn, Admixture | Mixture | PathMixture)
+        if summing and not (fn.normalize and part == "topics"):
             text = f"{prefix} each row of its {part} to sum to 1; normalise, or use PoissonFactors"
             found[text] = (jnp.abs(value.sum(-1) - 1) > 1e-2).any()
     if fn.group is not None:

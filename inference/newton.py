@@ -15,6 +15,7 @@ from topica.inference.plan import Route
 from topica.inference.program import Values
 from topica.inference.surrogate import Expected, Surrogate
 from topica.likelihoods import Mixture, kernel
+from topica.likelihoods.paths import PathMixture
 
 STEP_SIZES = (1.0, 0.4, 0.05, 0.0)
 
@@ -44,7 +45,8 @@ def renewed(surrogate: Surrogate, expected: Expected) -> dict[str, Laplace]:
         # Where the bound is not concave, its diagonal's size still gives an ascent direction.
         lower = jnp.sqrt(jnp.abs(held) + 1e-2) * identity
         lower = _cholesky_or(jnp.where(ready, held, 0), lower, 1e-3)
-        if name in surrogate.plan.feeding("shares") and surrogate.plan.likelihood is not Mixture:
+        by_token = surrogate.plan.likelihood not in (Mixture, PathMixture)
+        if by_token and name in surrogate.plan.feeding("shares"):
             marginal = held - _hidden(surrogate, expected, name)
             lower = _cholesky_or(jnp.where(_after(lower), marginal, 0), lower, 0.15)
         identity = jnp.broadcast_to(identity, lower.shape)

@@ -10,6 +10,7 @@ from topica.inference.dependence import COUNTS, OTHER_DOCUMENTS
 from topica.inference.program import Site
 from topica.inference.survey import POSITION, Survey
 from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
+from topica.likelihoods.paths import KEPT_PATHS, PathMixture
 
 GAMMAS = (dist.Gamma, dist.Exponential)
 QUADRATIC = (dist.Normal, dist.HalfNormal, dist.Exponential)
@@ -59,6 +60,11 @@ class Plan:
     @property
     def closed_form(self) -> bool:
         return bool(self.on(Route.LEAST_SQUARES, Route.MULTIPLICATIVE))
+
+    @property
+    def moves(self) -> bool:
+        """Whether the program asks for topics to be merged, deleted and split."""
+        return any(site.moves for site in self.sites.values())
 
     @property
     def normalizes(self) -> bool:
@@ -154,7 +160,32 @@ def make_plan(
             chosen[name] = _route(survey, words[0], name, masked, damped)
     routes = {name: route for name, (route, _) in chosen.items()}
     reasons = {name: reason for name, (_, reason) in chosen.items()}
-    return Plan(survey, guide, point, words, masked, routes, reasons)
+    plan = Plan(survey, guide, point, words, masked, routes, reasons)
+    for name in (name for name, site in sites.items() if site.moves):
+        if obstacle := why or _why_fixed(plan, name):
+            raise ValueError(
+                f"site {name!r} asks for structure moves, which need the natural-gradient route "
+                f"for the topics and for every document's sites, but {obstacle}"
+            )
+        reasons[name] = "with structure moves, accepted on the ELBO"
+    if plan.likelihood is PathMixture and not plan.general:
+        for name in plan.feeding("topics") & reasons.keys():
+            note = f"each document keeps its {KEPT_PATHS} likeliest paths"
+            reasons[name] = "; ".join(filter(None, [reasons[name], note]))
+    return plan
+
+
+def _why_fixed(plan: Plan, name: str) -> str:
+    """Why a fast plan cannot move the topics in this site, if it cannot."""
+    if plan.likelihood not in (Admixture, Mixture, PathMixture) or plan.survey.grouped:
+        return "the likelihood is not an Admixture, Mixture or PathMixture without groups"
+    direct = plan.survey.flows[plan.words[0]]["topics"].same == name
+    if not direct or plan.sites[name].family is not dist.Dirichlet:
+        return "it is not a Dirichlet site that the likelihood takes, unchanged, as its topics"
+    for other, route in plan.routes.items():
+        if route is not Route.NATURAL and (other == name or plan.sites[other].local):
+            return f"site {other!r} takes the {route} route: {plan.reasons[other]}"
+    return ""
 
 
 def _check_blind(survey: Survey, guide: Survey, masked: frozenset[str]) -> None:
@@ -197,7 +228,7 @@ def _why_general(survey: Survey, words: tuple[str, ...], point: bool) -> str:
         return "several sites observe the words"
     if family is dist.MaskedDistribution:
         return "the program masks the words"
-    if family not in (Admixture, PoissonFactors, Mixture, GaussianFactors):
+    if family not in (Admixture, PoissonFactors, Mixture, PathMixture, GaussianFactors):
         return "the likelihood is not one of topica's"
     if not sites[words[0]].sparse:
         return "the likelihood observes dense counts"

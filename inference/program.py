@@ -37,6 +37,7 @@ class Site:
     discrete: bool = False
     scaled: bool = False
     sparse: bool = False  # it observes docs.counts
+    moves: bool = False  # it asks for structure moves
     tree: Any = None  # structure and leaf shapes of a param that is a pytree, held flat
 
     @property

@@ -16,6 +16,7 @@ from topica.inference.draws import Draw, wordless
 from topica.inference.plan import Plan
 from topica.inference.program import unwrap
 from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
+from topica.likelihoods.paths import PathMixture
 
 
 def simulate(
@@ -33,7 +34,7 @@ def simulate(
             )
     words = plan.words[0]
     rng = np.random.default_rng([seed, 2])
-    sparse_sampler = plan.likelihood in (Admixture, Mixture, PoissonFactors)
+    sparse_sampler = plan.likelihood in (Admixture, Mixture, PathMixture, PoissonFactors)
     cleared = _Unobserved(plan.survey.program.function, keep=words if sparse_sampler else None)
     program = dataclasses.replace(plan.survey.program, function=cleared)
     whole = sparse_sampler or plan.coupled
@@ -91,7 +92,7 @@ class _Unobserved(Messenger):
 def _sample(fn: Any, lengths: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
     """Counts token by token, in memory that follows the non-zeros."""
     topics = np.asarray(fn.topics, float).reshape(-1, *fn.topics.shape[-2:])
-    shares = np.broadcast_to(np.asarray(fn.shares, float), (len(lengths), topics.shape[1]))
+    shares = np.broadcast_to(np.asarray(fn.shares, float), (len(lengths), fn.shares.shape[-1]))
     group = np.zeros(len(lengths), int) if fn.group is None else np.asarray(fn.group)
     if fn.total_count is not None:
         lengths = np.broadcast_to(np.asarray(fn.total_count), lengths.shape)
@@ -101,6 +102,11 @@ def _sample(fn: Any, lengths: np.ndarray, rng: np.random.Generator) -> sparse.cs
         what = "the tokens that these rates imply"
         memory.require(40 * rates.sum(), what, "use smaller priors", memory.host_available())
         tokens = rng.poisson(rates)
+    elif isinstance(fn, PathMixture):
+        weights, levels = (x / x.sum(1, keepdims=True) for x in fn._apart(shares))
+        nodes = fn.paths[rng.multinomial(1, weights).argmax(1)]
+        tokens = np.zeros((len(lengths), topics.shape[1]), np.int64)
+        np.put_along_axis(tokens, nodes, rng.multinomial(lengths, levels), 1)
     elif isinstance(fn, Mixture):
         tokens = rng.multinomial(1, shares / shares.sum(1, keepdims=True)) * lengths[:, None]
     else:

@@ -110,7 +110,7 @@ def fold_in(
         return count + 1, local, expected.shares, moving & ((change > 1e-5) | (count < 4))
 
     size = len(block.index)
-    first = 0, local, jnp.zeros((size, plan.survey.topics_shape[-2])), jnp.ones(size, bool)
+    first = 0, local, jnp.zeros((size, plan.survey.num_shares)), jnp.ones(size, bool)
     return lax.while_loop(lambda carry: (carry[0] < limit) & carry[3].any(), body, first)[1]
 
 

@@ -18,6 +18,7 @@ from topica.inference.factors import Dirichlet, Factors, Gamma, centres, conjuga
 from topica.inference.plan import Plan, Route
 from topica.inference.program import Values, log_prob, unwrap
 from topica.likelihoods import Mixture, PoissonFactors, kernel
+from topica.likelihoods.paths import PathMixture
 
 # exp(E[log x]) underflows under a tiny prior. Products of two floors, and their inverses, do not.
 SITE_FLOOR, FACTOR_FLOOR = 1e-14, 1e-15
@@ -70,6 +71,9 @@ class Surrogate:
             membership = jnp.exp(joint - value[:, None]) * self.present[:, None]
             by_doc = membership / shares
             by_word = kernel.project_back(counts, membership, group, topics) / topics
+        elif self.plan.likelihood is PathMixture:
+            sweep = self.likelihood({}, self.raw)._sweep
+            value, by_doc, by_word = sweep(counts, shares, topics, self.present)
         else:
             value, by_doc, by_word = kernel.sweep(counts, shares, topics, group)
         if start is not None:

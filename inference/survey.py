@@ -42,6 +42,7 @@ class Survey:
     program: Program
     flows: Mapping[str, Mapping[str, Flow]]
     topics_shape: tuple[int, ...]  # of a topica likelihood's topics, else empty; see `grouped`
+    num_shares: int  # columns of that likelihood's shares
     dense: bool
     identity: Hashable
 
@@ -114,7 +115,8 @@ def survey(
     shape = max(tables, key=len, default=())
     if grouping and shape[:1] == (present,):
         shape = (1, *shape[1:])
-    return Survey(program, merged, shape, dense, identity)
+    widths = [parts["shares"][0].shape[-1] for parts in shapes.values() if "shares" in parts]
+    return Survey(program, merged, shape, max(widths, default=0), dense, identity)
 
 
 def float_type() -> Any:
@@ -259,6 +261,7 @@ def _describe(msg: dict[str, Any], size: int, num_docs: int) -> Site:
         discrete=kind == "observed" and bool(support.is_discrete),
         scaled=msg["scale"] is not None,
         sparse=isinstance(value, SparseCounts),
+        moves=bool(msg.get("infer", {}).get("moves")),
     )
 
 

@@ -35,6 +35,18 @@ def dirichlet_topics(docs: Docs, num_topics: int, eta: float | None) -> Array:
         return numpyro.sample("topic_word", dist.Dirichlet(topic_prior(docs, eta)))
 
 
+def movable_topics(docs: Docs, num_topics: int, eta: float | None) -> Array:
+    """As `dirichlet_topics`, and the driver may merge, delete and split them."""
+    with numpyro.plate("topics", num_topics):
+        prior = dist.Dirichlet(topic_prior(docs, eta))
+        return numpyro.sample("topic_word", prior, infer={"moves": True})
+
+
+def occupied(sizes: Any) -> Any:
+    """Which clusters hold half a document or more. The largest always counts."""
+    return (sizes >= 0.5) | (sizes == sizes.max())
+
+
 def first_alpha(num_topics: int) -> float:
     """Where a learned document prior starts: broad, but not so heavy that it starves topics."""
     return min(1.0, 20 / num_topics)

@@ -51,7 +51,7 @@ def check_model(model: Model, corpus: Corpus | None = None, *, skip: Collection[
         raise ValueError(f"skip takes a list of names from {list(checks)}, not {skip!r}")
     corpus = _planted(model.num_topics) if corpus is None else corpus
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The fit did not converge")
+        warnings.filterwarnings("ignore", "The fit did not converge|The truncation binds")
         fit = model.fit(corpus, progress=False)
         _arrays(fit, corpus)
         for name, check in checks.items():
@@ -92,7 +92,8 @@ def _seeds(fit: Fit, corpus: Corpus) -> None:
     tolerance = 0 if jax.default_backend() == "cpu" else 1e-2
     repeated = np.allclose(same.topic_word, fit.topic_word, 0, tolerance)
     _require(repeated, "the same seed must give the same fit")
-    differs = not np.array_equal(other.topic_word, fit.topic_word)
+    # Two starts may reach the very same clusters, but not by the same passes.
+    differs = not (np.array_equal(other.topic_word, fit.topic_word) and other.history.equals(fit.history))
     _require(differs or fit.model.default_init == "svd", "another seed must give another start")
 
 

@@ -1,0 +1,234 @@
+"""What a structure move proposes, and the proposals for documents that mix topics.
+
+Proposals are only ranked here, by what they would add to the bound of a Dirichlet admixture if
+every other topic were held. The program's own ELBO decides.
+"""
+
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import digamma, expit, gammaln, xlogy
+
+SINGLES = 3  # moves of each kind that are tried alone, once no batch helps
+
+
+class Counts(NamedTuple):
+    """Expected counts of the likelihood's two factors."""
+
+    shares: Any  # (n, K); for a tree, (n, paths + levels)
+    topics: Any  # (K, V)
+
+
+class Snapshot(NamedTuple):
+    """The corpus, the present expected counts, and the priors that they add to."""
+
+    counts: sparse.csr_array
+    shares: np.ndarray
+    topics: np.ndarray
+    alpha: np.ndarray  # (K,)
+    eta: np.ndarray  # (V,)
+    paths: Any  # (P, L) for a tree, else None
+
+
+# A key, by which a move that failed is not proposed again, and the counts after the move.
+Proposals = Iterator[tuple[Hashable, Counts]]
+Pair = tuple[float, int, int]  # a merge's gain, the larger topic and the smaller
+
+
+class _Tokens(NamedTuple):
+    """One topic's expected part of the corpus's non-zeros."""
+
+    places: np.ndarray
+    rows: np.ndarray
+    values: np.ndarray
+
+
+class _Split(NamedTuple):
+    gain: float
+    topic: int
+    by_doc: np.ndarray  # the fractions that go to the new topic
+    by_word: np.ndarray
+
+
+def moves(now: Snapshot, failed: Container[Hashable], rng: np.random.Generator) -> Proposals:
+    """Batches first, since a trial costs as much for many moves as for one."""
+    alive, sizes = used(now.topics), now.topics.sum(1)
+    tokens = _tokens(now, alive)
+    merges = _merges(now, alive, tokens)
+    if "merge" not in failed and (good := disjoint(merges)):
+        yield "merge", _changed(now, merges=good)
+
+    # A topic that merges cheaply into a larger one is likely to be spare.
+    spare = list(dict.fromkeys(smaller for _, _, smaller in merges))
+    for part in (4, 12):
+        if ("delete", -part) not in failed and len(alive) >= 2 * part:
+            yield ("delete", -part), _changed(now, deletes=spare[: len(alive) // part])
+    smallest = sorted(alive, key=sizes.__getitem__)[: len(alive) > 1]
+    for rank, topic in enumerate(dict.fromkeys([*spare[:SINGLES], *smallest])):
+        if ("delete", rank) not in failed:
+            yield ("delete", rank), _changed(now, deletes=[topic])
+    if merges and ("merge", 0) not in failed:
+        yield ("merge", 0), _changed(now, merges=merges[:1])
+
+    found = [_split(now, k, tokens[k], rng) for k in alive if len(tokens[k].rows) > 1]
+    splits, room = sorted(found, key=lambda x: -x.gain), len(sizes) - len(alive)
+    if "split" not in failed and len(batch := [x for x in splits[:room] if x.gain > 0]) > 1:
+        yield "split", _changed(now, splits=batch)
+    for rank, split in enumerate(splits[:SINGLES]):
+        making_room = [] if room else [k for k in spare if k != split.topic][:1]
+        if ("split", rank) not in failed and (room or making_room):
+            yield ("split", rank), _changed(now, deletes=making_room, splits=[split])
+
+
+def used(topics: np.ndarray) -> np.ndarray:
+    """The topics that hold a token."""
+    return np.flatnonzero(topics.sum(1) > 0.5)
+
+
+def by_size(counts: Counts) -> Counts:
+    """The largest topic first, as stick-breaking prefers."""
+    order = np.argsort(-counts.topics.sum(1), kind="stable")
+    return Counts(counts.shares[:, order], counts.topics[order])
+
+
+def evidence(topics: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    """The log probability of each row's tokens under a Dirichlet prior."""
+    terms, seen = np.zeros(topics.shape), topics > 0
+    prior = np.broadcast_to(eta, topics.shape)[seen]
+    terms[seen] = gammaln(topics[seen] + prior) - gammaln(prior)
+    return terms.sum(-1) + gammaln(eta.sum()) - gammaln(topics.sum(-1) + eta.sum())
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
+
+
+def neighbours(sizes: np.ndarray, *similarities: np.ndarray, count: int = 2) -> np.ndarray:
+    """Each row with the `count` most like it by each measure: (pairs, 2), the larger first."""
+    rank, pairs = np.argsort(np.argsort(-sizes, kind="stable")), set()
+    for similarity in similarities:
+        np.fill_diagonal(similarity, -np.inf)
+        for a, nearest in enumerate(np.argsort(-similarity)[:, : min(count, len(sizes) - 1)]):
+            pairs |= {(a, b) if rank[a] < rank[b] else (b, a) for b in nearest}
+    return np.array(sorted(pairs), int).reshape(-1, 2)
+
+
+def disjoint(merges: Iterable[Pair]) -> list[Pair]:
+    """Of merges in order, those that gain and share no topic, so that their gains add up."""
+    taken, chosen = set[int](), []
+    for gain, a, b in merges:
+        if gain > 0 and taken.isdisjoint((a, b)):
+            taken |= {a, b}
+            chosen.append((gain, a, b))
+    return chosen
+
+
+def bisect(counts: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
+    """Part the rows along the first axis of a correspondence analysis."""
+    lengths, totals, across = counts.sum(1), counts.sum(0), counts.T
+    # Without the added counts, one short row of rare words would be an axis by itself.
+    damped, totals = lengths + lengths.mean() / 2, totals + 2 * totals.mean()
+    side = rng.standard_normal(len(lengths))
+    for _ in range(12):
+        side -= side @ lengths / lengths.sum()
+        side = counts @ (across @ side / totals) / damped
+        side /= max(np.abs(side).max(), 1e-30)
+    return np.asarray(side > side @ lengths / lengths.sum())
+
+
+def _tokens(now: Snapshot, alive: np.ndarray) -> dict[int, _Tokens]:
+    counts = now.counts
+    rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+
+    def weighed(k: int) -> tuple[np.ndarray, np.ndarray]:
+        by_word = np.exp(digamma(now.topics[k] + now.eta)) / (now.topics[k] + now.eta).sum()
+        by_doc = np.exp(digamma(now.shares[:, k] + now.alpha[k]))
+        places = np.flatnonzero((now.shares[:, k] > 0.05)[rows])
+        return places, by_doc[rows[places]] * by_word[counts.indices[places]]
+
+    totals, found = np.full(counts.nnz, 1e-300), {}
+    for places, weights in map(weighed, alive):
+        totals[places] += weights
+    for k in alive:  # weighed again: keeping them all would take non-zeros x topics
+        places, weights = weighed(k)
+        values = counts.data[places] * weights / totals[places]
+        places = places[kept := values > 0.01]
+        found[k] = _Tokens(places, rows[places], values[kept])
+    return found
+
+
+def _merges(now: Snapshot, alive: np.ndarray, tokens: dict[int, _Tokens]) -> list[Pair]:
+    """Likely merges, best first: of topics with like words, or in the same documents."""
+    shares, topics = now.shares[:, alive].T, now.topics[alive]
+    lengths = np.maximum(shares.sum(0), 1e-9)
+    usage = np.sqrt(shares / lengths)
+    profiles = unit(np.sqrt(topics)), unit(usage - usage.mean(1, keepdims=True))
+    own = {k: _score(now.shares[:, k], now.topics[k], now.alpha[k], now.eta) for k in alive}
+    found = []
+    for a, b in alive[neighbours(topics.sum(1), *(x @ x.T for x in profiles))]:
+        both = now.shares[:, a] + now.shares[:, b], now.topics[a] + now.topics[b]
+        gain = _score(*both, now.alpha[a] + now.alpha[b], now.eta) - own[a] - own[b]
+        _, i, j = np.intersect1d(tokens[a].places, tokens[b].places, True, True)
+        found.append((gain - _entropy(tokens[a].values[i], tokens[b].values[j]), a, b))
+    return sorted(found, reverse=True)
+
+
+def _split(now: Snapshot, k: int, tokens: _Tokens, rng: np.random.Generator) -> _Split:
+    """Fit two topics to the tokens of one."""
+    docs, rows = np.unique(tokens.rows, return_inverse=True)
+    words, values, size = now.counts.indices[tokens.places], tokens.values, len(now.eta)
+    side = bisect(sparse.csr_array((values, (rows, words)), (len(docs), size)), rng)
+    moved, alpha = values * np.where(side, 0.9, 0.1)[rows], now.alpha[k] / 2
+    lengths, totals = np.bincount(rows, values), np.bincount(words, values, size)
+
+    def halves() -> tuple[np.ndarray, np.ndarray]:
+        by_doc, by_word = np.bincount(rows, moved), np.bincount(words, moved, size)
+        return np.stack([by_doc, lengths - by_doc]), np.stack([by_word, totals - by_word])
+
+    for step in range(10):
+        shares, topics = halves()
+        # A broad prior at first lets a document change sides.
+        by_doc = digamma(shares + (max(alpha, 0.5) if step < 6 else alpha))
+        by_word = digamma(topics + now.eta) - digamma((topics + now.eta).sum(1))[:, None]
+        moved = values * expit((by_doc[0] - by_doc[1])[rows] + (by_word[0] - by_word[1])[words])
+    shares, topics = halves()
+    gain = _score(shares, topics, alpha, now.eta) - _score(lengths, totals, 2 * alpha, now.eta)
+    fractions = np.full(len(now.shares), 0.5)
+    fractions[docs] = shares[0] / lengths
+    gain += _entropy(moved, values - moved)
+    return _Split(gain, k, fractions, (topics[0] + 0.005) / (totals + 0.01))
+
+
+def _score(shares: np.ndarray, topics: np.ndarray, alpha: float, eta: np.ndarray) -> float:
+    held = shares[shares > 0]
+    return float((gammaln(held + alpha) - gammaln(alpha)).sum() + evidence(topics, eta).sum())
+
+
+def _entropy(a: np.ndarray, b: np.ndarray) -> float:
+    """Of assigning tokens to one of two topics, which take `a` and `b` of them."""
+    return float((xlogy(a + b, a + b) - xlogy(a, a) - xlogy(b, b)).sum())
+
+
+def _changed(
+    now: Snapshot,
+    merges: Sequence[Pair] = (),
+    deletes: Sequence[int] = (),
+    splits: Sequence[_Split] = (),
+) -> Counts:
+    shares, topics = now.shares.copy(), now.topics.copy()
+    for _, a, b in merges:
+        shares[:, a], shares[:, b] = shares[:, a] + shares[:, b], 0
+        topics[a], topics[b] = topics[a] + topics[b], 0
+    if gone := list(deletes):
+        # Each word goes to the topics that use it, which opens them to the documents it was in.
+        kept = np.setdiff1d(used(topics), gone)
+        claim = (topics[kept] + 1e-3) / (topics[kept] + 1e-3).sum(0)
+        shares[:, kept] += shares[:, gone] @ (topics[gone] @ claim.T / topics[gone].sum(1)[:, None])
+        topics[kept] += claim * topics[gone].sum(0)
+        shares[:, gone], topics[gone] = 0, 0
+    for (_, k, by_doc, by_word), new in zip(splits, np.argsort(topics.sum(1)), strict=False):
+        shares[:, new], shares[:, k] = shares[:, k] * by_doc, shares[:, k] * (1 - by_doc)
+        topics[new], topics[k] = topics[k] * by_word, topics[k] * (1 - by_word)
+    return by_size(Counts(shares, topics))

@@ -1,0 +1,113 @@
+"""The hierarchical Dirichlet process."""
+
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+from topica.fitted.model import Model
+from topica.fitted.record import Record
+from topica.fitted.truncated import TruncatedFit
+from topica.inference.docs import Docs
+from topica.inference.options import positive, whole
+from topica.likelihoods import Admixture
+from topica.models.parts import movable_topics, optional
+
+FLOOR = 1e-5  # of a document's prior for a topic: a long product of sticks underflows
+
+
+def hdp(
+    docs: Docs,
+    _: int,
+    max_topics: int,
+    concentration: float,
+    alpha: float | None,
+    eta: float | None,
+) -> None:
+    topics = movable_topics(docs, max_topics, eta)
+    with numpyro.plate("breaks", max_topics - 1):
+        sticks = numpyro.sample("sticks", dist.Beta(1.0, concentration))
+    left = jnp.exp(jnp.cumsum(jnp.pad(jnp.log1p(-sticks), (1, 0))))
+    weights = numpyro.deterministic("weights", jnp.append(sticks, 1.0) * left)
+    total = alpha or numpyro.param("alpha", jnp.ones(()), constraint=constraints.positive)
+    with docs.plate():
+        shares = numpyro.sample("doc_topic", dist.Dirichlet(total * weights + FLOOR))
+        numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
+
+
+class HDPFit(TruncatedFit):
+    """Its topics are those that lead a document or hold a whole token of one, largest first."""
+
+    _by_topic = ("topic_word", "doc_topic", "weights")
+
+    def _in_use(self, record: Record) -> np.ndarray:
+        tokens = record.doc_topic * record.lengths[:, None]
+        active = tokens.max(0) >= 1
+        active[tokens[record.lengths > 0].argmax(1)] = True
+        order = np.argsort(-tokens.sum(0), kind="stable")
+        return order[active[order]]
+
+    def _binding(self, record: Record) -> str:
+        # Moves need empty topics to split into, so a fit can stop a little short of the limit.
+        found, limit = len(self._rows), len(record.estimates["weights"])
+        return f"{found} of {limit} topics are in use; raise max_topics" * (found >= 0.95 * limit)
+
+
+class HDP(Model):
+    """The hierarchical Dirichlet process: LDA with the number of topics inferred.
+
+    ::
+
+        topic_word[k] ~ Dirichlet(eta)                     (max_topics, V)
+        sticks[k]     ~ Beta(1, concentration)
+        weights[k]    = sticks[k] * product of (1 - sticks[:k]); the last takes what is left
+        doc_topic[d]  ~ Dirichlet(alpha * weights)
+        counts[d]     ~ Multinomial(doc_topic[d] @ topic_word)
+
+    The fit's `num_topics` is the number found, and it warns if that is near `max_topics`.
+
+    Parameters
+    ----------
+    max_topics : int
+        Where the sticks are cut off. A pass costs what LDA's does at this many topics.
+    concentration : float
+        The corpus's: a larger one expects more topics.
+    alpha : float, optional
+        The documents' concentration. If absent, it is learned: ``fit.estimates["alpha"]``.
+    eta : float, optional
+        The topics' prior: by default 0.4, or 2000 / V if that is less.
+    seed : int
+
+    References
+    ----------
+    Teh, Jordan, Beal and Blei (2006). Hierarchical Dirichlet processes. JASA 101.
+    Hughes, Kim and Sudderth (2015). Reliable and scalable variational inference for the
+    hierarchical Dirichlet process. AISTATS.
+    """
+
+    result_type = HDPFit
+
+    def __init__(
+        self,
+        max_topics: int = 100,
+        *,
+        concentration: float = 1.0,
+        alpha: float | None = None,
+        eta: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        settings = {
+            "max_topics": whole("max_topics", max_topics, 2),
+            "concentration": positive("concentration", concentration),
+            "alpha": optional("alpha", alpha),
+            "eta": optional("eta", eta),
+        }
+        super().__init__(hdp, max_topics, seed=seed, settings=settings)
+
+    def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
+        other = super()._replace(num_topics, seed)
+        other.settings["max_topics"] = whole("max_topics", other.num_topics, 2)
+        return other

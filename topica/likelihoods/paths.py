@@ -1,0 +1,146 @@
+"""A likelihood for topics in a tree: one path a document, and a mix of the topics along it."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import logsumexp, xlogy
+
+from topica.likelihoods import kernel
+from topica.likelihoods.distributions import TopicLikelihood, _log_orderings
+from topica.likelihoods.layout import SparseCounts
+
+KEPT_PATHS = 3  # on which a document's variational posterior may put weight
+
+
+class PathMixture(TopicLikelihood):
+    """p ~ Categorical(weights), summed out; counts ~ Multinomial(shares @ topics[paths[p]]).
+
+    Parameters
+    ----------
+    shares : (documents, L) or (L,), each level's share of the tokens; rows summing to one
+    topics : (K, V), rows summing to one
+    paths : (P, L) fixed integers below K: the topics from the root of a tree to each leaf
+    weights : (P,) or (documents, P), each path's probability
+    total_count : tokens a document; only sampling needs it
+
+    References
+    ----------
+    Blei, Griffiths and Jordan (2010). The nested Chinese restaurant process and Bayesian
+    nonparametric inference of topic hierarchies.
+    """
+
+    pytree_aux_fields = ("_paths",)
+
+    def __init__(
+        self, shares: Any, topics: Any, *, paths: Any, weights: Any, total_count: Any = None
+    ) -> None:
+        parts, topics = [jnp.asarray(weights), jnp.asarray(shares)], jnp.asarray(topics)
+        paths = np.asarray(paths)
+        if topics.ndim != 2 or paths.shape != tuple(x.shape[-1] for x in parts if 0 < x.ndim < 3):
+            raise ValueError(
+                "PathMixture takes shares (documents, levels), topics (topics, words), paths "
+                f"(paths, levels) and weights (paths,); got {parts[1].shape[-1:]} shares a "
+                f"document, {topics.shape}, {paths.shape} and {parts[0].shape[-1:]}"
+            )
+        _check_tree(paths, len(topics))
+        self._paths = tuple(map(tuple, paths.tolist()))
+        rows = jnp.broadcast_shapes(*(x.shape[:-1] for x in parts))
+        # Side by side, they are one factor with expected counts: of documents, then of tokens.
+        self.shares = jnp.concatenate([jnp.broadcast_to(x, (*rows, x.shape[-1])) for x in parts], -1)
+        self.topics, self.group, self.total_count = topics, None, total_count
+        batch = jnp.broadcast_shapes(rows, () if total_count is None else jnp.shape(total_count))
+        super(TopicLikelihood, self).__init__(batch, topics.shape[-1:], validate_args=False)
+
+    @property
+    def paths(self) -> np.ndarray:
+        return np.array(self._paths)
+
+    def membership(self, counts: Any) -> Array:
+        """The probability of each path given a document's counts, (documents, P)."""
+        return jax.nn.softmax(self._log_joint(counts), axis=-1)
+
+    def log_prob(self, value: Any) -> Array:
+        return logsumexp(self._log_joint(value), axis=-1) + _log_orderings(value)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        path_key, word_key = jax.random.split(key)
+        weights, levels = self._apart(self.shares)
+        shape = sample_shape + self.batch_shape
+        path = jax.random.categorical(path_key, jnp.log(weights), shape=shape)
+        probs = (levels[..., None] * self.topics[self.paths][path]).sum(-2)
+        return self._draw_counts(word_key, probs, sample_shape)
+
+    def _apart(self, shares: Any) -> tuple[Any, Any]:
+        """The paths' weights, and the levels' shares."""
+        return shares[..., : len(self._paths)], shares[..., len(self._paths) :]
+
+    def _log_joint(self, value: Any) -> Array:
+        along = self.topics[self.paths]
+        if isinstance(value, SparseCounts):
+            weights, levels = self._apart(self._rows(value))
+            return jnp.log(weights) + _by_path(value, levels, along)
+        weights, levels = self._apart(self.shares)
+        words = lax.map(lambda topics: xlogy(value, levels @ topics).sum(-1), along)
+        return jnp.log(weights) + jnp.moveaxis(words, 0, -1)
+
+    def _sweep(
+        self, counts: SparseCounts, shares: Array, topics: Array, present: Array
+    ) -> tuple[Array, Array, Array]:
+        """As `kernel.sweep`, over each document's likeliest paths: a lower bound on the sum."""
+        (weights, levels), along = self._apart(shares), topics[self.paths]
+        joint = jnp.log(weights) + _by_path(counts, levels, along)
+        best, chosen = lax.top_k(joint, min(KEPT_PATHS, len(along)))
+        membership = jax.nn.softmax(best, axis=1) * present[:, None]
+
+        def add(totals: Any, one: tuple[Array, Array]) -> tuple[Any, None]:
+            for part in _as_runs(counts):
+                totals = jax.tree.map(jnp.add, totals, kernel.sweep(part, levels, along, *one)[1:])
+            return totals, None
+
+        zeros = jnp.zeros_like(levels), jnp.zeros_like(along)
+        by_level, by_word = lax.scan(add, zeros, (chosen.T, membership.T))[0]
+        by_path = (membership[..., None] * (chosen[..., None] == jnp.arange(len(along)))).sum(1)
+        by_doc = jnp.concatenate([by_path / weights, by_level], 1)
+        return logsumexp(best, axis=1), by_doc, jnp.zeros_like(topics).at[self.paths].add(by_word)
+
+
+def _by_path(counts: SparseCounts, levels: Array, along: Array) -> Array:
+    """Each document's sum of count * log(levels @ topics) on each path, (n, P)."""
+    tables = [along[:, level].T for level in range(along.shape[1])]
+
+    def tail(_: None, rows: Array, words: Array, values: Array) -> tuple[None, Array]:
+        own = kernel._take(levels, rows)
+        mean = sum(own[:, i, None, None] * kernel._take(x, words) for i, x in enumerate(tables))
+        logs = jnp.log(jnp.where(values[..., None] > 0, mean, 1))
+        return None, jnp.einsum("sl,slp->sp", values, logs)
+
+    parts = [kernel._over_tail(x, None, jax.checkpoint(tail), None)[1] for x in _as_runs(counts)]
+    return sum(parts[1:], parts[0])
+
+
+def _as_runs(counts: SparseCounts) -> list[SparseCounts]:
+    """Layouts without a head that add up to `counts`: paths share no matrix product."""
+    if not counts.head.size:
+        return [counts]
+    size, tail = counts.shape[0], dataclasses.replace(counts, head=counts.head[..., :0])
+    values = counts.head.reshape(-1, 1, counts.head.shape[-1])[:size]
+    words = jnp.broadcast_to(counts.head_words, values.shape)
+    rows = jnp.arange(size)[:, None]
+    return [tail, dataclasses.replace(tail, rows=rows, words=words, values=values)]
+
+
+def _check_tree(paths: np.ndarray, num_topics: int) -> None:
+    if paths.dtype.kind not in "iu" or not paths.size or paths.min() < 0:
+        raise ValueError("PathMixture's paths must be topic numbers, counted from 0")
+    if paths.max() >= num_topics:
+        raise ValueError(f"PathMixture's paths name topic {paths.max()} of only {num_topics}")
+    above = np.pad(paths[:, :-1], ((0, 0), (1, 0)), constant_values=num_topics)
+    edges = np.unique(np.stack([above.ravel(), paths.ravel()]), axis=1)
+    if edges.shape[1] != len(np.unique(paths)) or len(np.unique(paths[:, -1])) != len(paths):
+        raise ValueError(
+            "PathMixture's paths must form a tree: each topic has one parent, and each leaf one path"
+        )
