@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,9 @@ class Corpus:
     truth: dict[str, np.ndarray] | None = None
     _recipe: Recipe | None
     _order: TokenOrder | None
-    _texts: list[str | None] | None
+    _texts: Sequence[str | None] | None
+    _parents: np.ndarray | None = None  # of passages: each one's row in the corpus that was cut
+    _sides: dict[str, Recipe | None] | None = None  # of stacked corpora
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError(
@@ -241,6 +243,16 @@ class Corpus:
         corpus = cls._from_parts(matrix, words, table)
         return corpus._pruned(pruning, ["all counts are zero"] * len(table))
 
+    @staticmethod
+    def stack(corpora: Mapping[str, "Corpus"]) -> "Corpus":
+        """Named corpora as one, in which each keeps its own words. `Model.fit` does this to a dict.
+
+        Words are spelled ``name:word``, ids are (name, id), and the column ``corpus`` has the name.
+        """
+        from topica.corpus.stack import stack
+
+        return stack(corpora)
+
     @classmethod
     def _from_parts(
         cls,
@@ -249,7 +261,7 @@ class Corpus:
         metadata: pd.DataFrame,
         recipe: Recipe | None = None,
         order: TokenOrder | None = None,
-        texts: list[str | None] | None = None,
+        texts: Sequence[str | None] | None = None,
     ) -> "Corpus":
         """Wrap parts that are known to agree; nothing is checked or dropped."""
         corpus = object.__new__(cls)
@@ -294,8 +306,19 @@ class Corpus:
         """
         return self._take(inputs.row_positions(rows, self.metadata.index))
 
+    def passages(self, *, sentences: int | None = None, tokens: int | None = None) -> "Corpus":
+        """Cut each document into runs of `sentences` (by default one), or of kept `tokens`.
+
+        Passages are numbered from 0, and a document's last may be short. They keep their parent's
+        metadata, and add ``passage_of``, its id, and ``passage_position``, their middle as a share
+        of its tokens.
+        """
+        from topica.corpus.passages import cut
+
+        return cut(self, sentences, tokens)
+
     def _take(self, rows: np.ndarray) -> "Corpus":
-        return self._from_parts(
+        taken = self._from_parts(
             self.counts[rows],
             self.vocabulary,
             self.metadata.take(rows),
@@ -303,6 +326,8 @@ class Corpus:
             self._order and self._order.take(rows),
             self._texts and [self._texts[row] for row in rows],
         )
+        taken._sides = self._sides
+        return taken
 
     def _pruned(self, pruning: Pruning, reasons: list[str]) -> "Corpus":
         """Prune words, then drop empty documents; `reasons` explains those already empty."""

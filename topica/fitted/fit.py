@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from topica.corpus import Corpus
+from topica.corpus import Corpus, passages, stack
 from topica.corpus.align import align
-from topica.corpus.lexicon import Lexicon
 from topica.fitted import adapters, fitting, simulation, storage
 from topica.fitted.posterior import to_arviz
 from topica.fitted.record import Record
@@ -38,13 +37,16 @@ class Fit(Topics):
     _fitted_as: tuple[Any, Any] | None = None  # precision and program identity; never saved
 
     def __init__(self, record: Record, model: "Model | None", options: Options) -> None:
+        cut = record.parents is not None
         super().__init__(
             record.topic_word,
             record.vocabulary,
             record.doc_topic,
             word_counts=record.word_counts,
-            lengths=record.lengths,
-            metadata=record.metadata,
+            lengths=record.lengths
+            if record.parents is None
+            else np.bincount(record.parents, record.lengths),
+            metadata=record.parent_metadata if cut else record.metadata,
             signed=record.signed,
         )
         # The arrays as recorded: scaling their rows again would change a loaded fit's last bits.
@@ -53,9 +55,21 @@ class Fit(Topics):
             array.flags.writeable = False
         self._record, self._model, self._options = record, model, options
         self._recipe, self._provenance = record.recipe, record.provenance
-        self._lexicon = Lexicon(record.vocabulary, record.recipe)
+        self._lexicon = stack.lexicon(record.vocabulary, record.recipe, record.sides)
         self._prior_columns = record.prior_columns
         self._has_uncertainty = not all(isinstance(f, Point) for f in record.factors.values())
+
+    __iter__ = None  # or Python would iterate through __getitem__
+
+    def __getitem__(self, name: str) -> "Fit":
+        """Of a fit to several corpora, one's part: an ordinary fit over its words and documents."""
+        from topica.fitted.side import SideFit
+
+        if not (sides := self._record.sides):
+            raise TypeError("only a fit to several corpora has parts, and this is a fit to one")
+        if not isinstance(name, str) or name not in sides:
+            raise ValueError(f"there is no corpus {name!r}; this fit has {list(sides)}")
+        return SideFit(self, name)
 
     @property
     def model(self) -> "Model":
@@ -102,15 +116,20 @@ class Fit(Topics):
         shares, and a warning.
         """
         model, record = self.model, self._record
+        if record.sides and not (isinstance(new, Corpus) and stack.COLUMN in new.metadata):
+            raise ValueError(
+                "this is a fit to several corpora; say which the new documents are like, as in "
+                f"fit[{next(iter(record.sides))!r}].transform(new)"
+            )
         documents = align(new, record.vocabulary, record.recipe)
         if not len(documents):
             return np.zeros((0, self.num_topics))
         plan = self._plan(words_only=True)
         outputs = adapters.DEFAULT_SITES if model.adapter is None else record.estimates
-        found = driver.fold_in(
-            plan, record.factors, record.estimates, model.prepare(documents), outputs
-        )
-        return adapters.adapt(model.adapter, found, record.signed)[1]
+        rows, parents = fitting.prepared(model, documents)
+        found = driver.fold_in(plan, record.factors, record.estimates, rows, outputs)
+        shares = adapters.adapt(model.adapter, found, record.signed)[1]
+        return passages.pooled(shares, parents, rows.counts.sum(1))
 
     def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:
         """Posterior draws of each latent and deterministic site, draws first.
@@ -151,9 +170,11 @@ class Fit(Topics):
         """
         plan, record = self._plan(), self._record
         given = {n: x for n, x in next(self._draws(seed)).items() if plan.sites[n].free}
-        return simulation.corpus(
+        drawn = simulation.corpus(
             plan, record.vocabulary, record.metadata, record.lengths, given, seed
         )
+        drawn._sides = record.sides
+        return passages.rejoined(drawn, record.parents, record.parent_metadata)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, atomically, that `topica.load` opens without the corpus.
@@ -217,7 +238,8 @@ class Fit(Topics):
             return
         adapter = self.model.adapter if self._provenance["needs_model"] or self._model else None
         for draw in itertools.islice(self._draws(seed), num_samples):
-            yield adapters.adapt(adapter, {**self.estimates, **draw}, self._signed)
+            topics, shares = adapters.adapt(adapter, {**self.estimates, **draw}, self._signed)
+            yield topics, passages.pooled(shares, self._record.parents, self._record.lengths)
 
     def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> "Fit":
         """The same model and options on another corpus, by SVI and without a progress bar."""

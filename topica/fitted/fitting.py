@@ -11,8 +11,7 @@ import numpyro
 import pandas as pd
 
 import topica
-from topica.corpus import Corpus
-from topica.corpus.lexicon import Lexicon
+from topica.corpus import Corpus, passages, stack
 from topica.fitted import adapters
 from topica.fitted.record import Record
 from topica.fitted.settings import encode_settings
@@ -31,37 +30,56 @@ if TYPE_CHECKING:
 
 
 def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
-    fingerprint, corpus = corpus._fingerprint(), model.prepare(corpus)
+    documents, model = corpus, model._for(corpus)
+    corpus, parents = prepared(model, documents)
     counts = corpus.counts
-    plan = model._task(Lexicon(corpus.vocabulary, corpus._recipe)).plan(
-        counts.shape, {}, corpus.metadata
-    )
+    lexicon = stack.lexicon(corpus.vocabulary, corpus._recipe, documents._sides)
+    plan = model._task(lexicon).plan(counts.shape, {}, corpus.metadata)
     if model.adapter is None:
         adapters.check_default(plan.sites, counts.shape[1])
     data = blocks.Data.encode(counts, corpus.metadata, plan.survey)
     if options.method == "nuts":
         nuts.require_memory(plan, data, options)
     init = model.default_init if init is None else init
-    if init is model.default_init and not isinstance(init, str):
+    if callable(init) and init == model.default_init:
         init = _first_fit(init(model.num_topics, seed=model.seed), corpus, options)
     init = _start(init, corpus.vocabulary, driver.signed(plan))
 
     solution = driver.solve(plan, data, model.num_topics, init, options, model.seed)
     with loop.uninterrupted():
-        record = _record(
-            model, corpus, plan, solution, _provenance(model, fingerprint, options, init)
-        )
+        arrays: dict[str, np.ndarray] = {}
+        made = _provenance(model, documents, options, init, arrays)
+        record = _record(model, corpus, plan, solution, made)
     if options.method == "nuts" and solution.outcome.aborted:
         reason = f"NUTS did not run, and this is its SVI start: {record.stop_reason}"
         record = dataclasses.replace(record, stop_reason=reason)
     elif options.method == "nuts":
         record = _sampled(model, plan, data, record, options)
     with loop.uninterrupted():
+        record = dataclasses.replace(
+            record,
+            doc_topic=passages.pooled(record.doc_topic, parents, record.lengths),
+            parents=parents,
+            parent_metadata=None if parents is None else documents.metadata.copy(),
+            sides=documents._sides,
+            arrays=arrays,
+        )
         result = model.result_type(record, model, options)
     result._fitted_as = float_type(), plan.survey.identity
     if not record.converged:
         warnings.warn(f"The fit did not converge: {record.stop_reason}.", stacklevel=3)
     return result
+
+
+def prepared(model: "Model", documents: Corpus) -> tuple[Corpus, np.ndarray | None]:
+    """The rows that the program sees; and if the model cut them, each one's document."""
+    rows = model.prepare(documents)
+    parents = None if rows._parents is documents._parents else rows._parents
+    if (len(rows) if parents is None else parents[-1] + 1) != len(documents):
+        raise ValueError(
+            "prepare must keep the corpus's rows, or return corpus.passages(...) as it is"
+        )
+    return rows, parents
 
 
 def _first_fit(model: "Model", corpus: Corpus, options: Options) -> "Fit":
@@ -210,8 +228,12 @@ def _prior_columns(plan: Plan) -> frozenset[str]:
     return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
 
 
-def _provenance(model: "Model", fingerprint: str, options: Options, init: Any) -> dict[str, Any]:
+def _provenance(
+    model: "Model", corpus: Corpus, options: Options, init: Any, arrays: dict[str, np.ndarray]
+) -> dict[str, Any]:
     kind = type(model)
+    prepares = kind.prepare is not topica.Model.prepare
+    sides = {name: stack.unstack(corpus, name)._fingerprint() for name in corpus._sides or ()}
     used = {**vars(options), "init": init if isinstance(init, str) else "given topics"}
     del used["progress"]
     used["optimizer"] = options.optimizer and "the user's"
@@ -219,8 +241,8 @@ def _provenance(model: "Model", fingerprint: str, options: Options, init: Any) -
     return {
         "model": kind.__name__,
         "built_in": kind.__module__.startswith("topica.models."),
-        "needs_model": model.guide is not None or model.adapter is not None,
-        "settings": {"num_topics": model.num_topics, **encode_settings(model.settings)},
+        "needs_model": model.guide is not None or model.adapter is not None or prepares,
+        "settings": {"num_topics": model.num_topics, **encode_settings(model.settings, arrays)},
         "options": used,
         "seed": model.seed,
         "versions": {
@@ -229,5 +251,6 @@ def _provenance(model: "Model", fingerprint: str, options: Options, init: Any) -
         },
         "device": jax.devices()[0].device_kind,
         "precision": float_type().name,
-        "corpus": fingerprint,
+        "corpus": corpus._fingerprint(),
+        **({"corpora": sides} if sides else {}),
     }

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpyro.infer.autoguide import AutoDelta, AutoGuide, AutoNormal
 
-from topica.corpus import Corpus
+from topica.corpus import Corpus, passages, stack
 from topica.corpus.lexicon import Lexicon
 from topica.fitted import fitting, simulation
 from topica.fitted.adapters import Adapter
@@ -40,11 +40,12 @@ class Model:
     Notes
     -----
     A subclass may set `result_type`, a subclass of `Fit` with results of its own, and
-    `default_init`, the name of a start or the class of a simpler model to fit first.
+    `default_init`, the name of a start, or a simpler model to fit first: its class, or a method
+    of ``(num_topics, seed)`` that returns it. It may override `prepare` and `settings_for`.
     """
 
     result_type: ClassVar[type[Fit]] = Fit
-    default_init: ClassVar[str | Callable[..., "Model"]] = "anchors"
+    default_init: Any = "anchors"
 
     def __init__(
         self,
@@ -73,7 +74,7 @@ class Model:
 
     def fit(
         self,
-        corpus: Corpus,
+        corpus: Corpus | Mapping[str, Corpus],
         *,
         method: str = "svi",
         max_passes: int = Options.max_passes,
@@ -91,7 +92,8 @@ class Model:
 
         Parameters
         ----------
-        corpus : Corpus
+        corpus : Corpus, or dict of Corpus
+            Several corpora are joined by `Corpus.stack`, and ``fit[name]`` is each one's part.
         method : {"svi", "nuts"}
             NUTS uses all the documents, and starts from an SVI fit.
         max_passes : int
@@ -127,26 +129,38 @@ class Model:
             num_samples=num_samples,
             num_chains=num_chains,
         )
-        return fitting.fit(self._replace(), _checked(corpus, "fit"), options, init)
+        return fitting.fit(self, _checked(corpus, "fit"), options, init)
 
     def prepare(self, corpus: Corpus) -> Corpus:
         """The corpus as the program sees it, at a fit and in `transform`. By default, unchanged.
 
         A subclass may reweight the counts or add metadata here, keeping the rows and the words.
+        Or it may return ``corpus.passages(...)``: the program's rows are then passages, and the
+        fit averages their shares over each document's tokens.
         """
         return corpus
 
-    def simulate(self, like: Corpus, seed: int = 0) -> Corpus:
+    def settings_for(self, corpus: Corpus) -> dict[str, Any]:
+        """The settings that a fit to this corpus uses and saves. By default, all as they are.
+
+        A subclass may check them against the corpus here, and cut large ones down to its words.
+        """
+        return self.settings
+
+    def simulate(self, like: Corpus | Mapping[str, Corpus], seed: int = 0) -> Corpus:
         """Draw a corpus from the prior, with the words, ids, lengths and covariates of `like`.
 
         Params keep their initial values. The result's `truth` holds the value of each site.
         """
-        like = self.prepare(_checked(like, "simulate"))
-        plan = self._task(Lexicon(like.vocabulary, like._recipe)).plan(
-            like.counts.shape, {}, like.metadata
-        )
-        lengths = np.asarray(like.counts.sum(1))
-        return simulation.corpus(plan, like.vocabulary, like.metadata, lengths, {}, seed)
+        like = _checked(like, "simulate")
+        model = self._for(like)
+        rows, parents = fitting.prepared(model, like)
+        lexicon = stack.lexicon(rows.vocabulary, rows._recipe, like._sides)
+        plan = model._task(lexicon).plan(rows.counts.shape, {}, rows.metadata)
+        lengths = np.asarray(rows.counts.sum(1))
+        drawn = simulation.corpus(plan, rows.vocabulary, rows.metadata, lengths, {}, seed)
+        drawn._sides = like._sides
+        return passages.rejoined(drawn, parents, like.metadata)
 
     def __getattr__(self, name: str) -> Any:
         kind = type(self).__name__
@@ -159,7 +173,7 @@ class Model:
 
     def __repr__(self) -> str:
         shown = {"num_topics": self.num_topics, **self.settings, "seed": self.seed}
-        parts = [f"{name}={value!r}" for name, value in shown.items() if value is not None]
+        parts = [f"{name}={_brief(value)}" for name, value in shown.items() if value is not None]
         own = [getattr(self.program, "__name__", "program")] if type(self) is Model else []
         return f"{type(self).__name__}({', '.join(own + parts)})"
 
@@ -170,6 +184,11 @@ class Model:
             other.num_topics = whole("num_topics", num_topics)
         if seed is not None:
             other.seed = whole("seed", seed, 0)
+        return other
+
+    def _for(self, corpus: Corpus) -> Self:
+        other = self._replace()
+        other.settings = dict(other.settings_for(corpus))
         return other
 
     def _task(self, lexicon: Lexicon) -> Task:
@@ -191,7 +210,14 @@ class Model:
             ) from None
 
 
+def _brief(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 200 else f"{text[:80]} ..."
+
+
 def _checked(corpus: Any, method: str) -> Corpus:
+    if isinstance(corpus, Mapping) and any(isinstance(x, Corpus) for x in corpus.values()):
+        corpus = Corpus.stack(corpus)
     if not isinstance(corpus, Corpus):
         raise TypeError(
             f"{method} takes a Corpus, not a {type(corpus).__name__}; build one with "

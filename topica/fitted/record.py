@@ -1,6 +1,6 @@
 """Everything that a fit knows, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from topica.inference.factors import Factors
 
 @dataclass(frozen=True)
 class Record:
+    """If the model cut passages, its rows are passages everywhere but in `doc_topic`."""
+
     topic_word: np.ndarray
     doc_topic: np.ndarray
     signed: bool
@@ -33,3 +35,7 @@ class Record:
     converged: bool
     stop_reason: str
     provenance: dict[str, Any]
+    parents: np.ndarray | None = None  # each passage's row of doc_topic
+    parent_metadata: pd.DataFrame | None = None
+    sides: dict[str, Recipe | None] | None = None  # of stacked corpora
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # large settings, by digest

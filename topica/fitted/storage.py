@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from topica.corpus import covariates
 from topica.corpus.tables import decode_table, encode_table
@@ -30,7 +31,9 @@ class _Refused(ValueError):
     """A sound file that cannot be opened here."""
 
 
-def write(path: str | os.PathLike[str], record: Record, topic_names: list[str]) -> None:
+def write(
+    path: str | os.PathLike[str], record: Record, topic_names: list[str], side: str | None = None
+) -> None:
     arrays: list[np.ndarray] = []
 
     def stored(array: np.ndarray | None) -> str | None:
@@ -40,6 +43,10 @@ def write(path: str | os.PathLike[str], record: Record, topic_names: list[str]) 
         return f"{len(arrays) - 1}.npy"
 
     read = {column for c in record.covariates.values() for column in c.columns}
+
+    def table(metadata: pd.DataFrame) -> dict[str, Any]:
+        return encode_table(metadata[[column for column in metadata if column in read]])
+
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -48,7 +55,7 @@ def write(path: str | os.PathLike[str], record: Record, topic_names: list[str]) 
         **{name: sorted(getattr(record, name)) for name in _SETS},
         **{name: encode_table(getattr(record, name)) for name in _TABLES},
         **{name: stored(getattr(record, name)) for name in _ARRAYS},
-        "metadata": encode_table(record.metadata[[c for c in record.metadata if c in read]]),
+        "metadata": table(record.metadata),
         "recipe": record.recipe and record.recipe.to_json(),
         "covariates": {key: c.to_json() for key, c in record.covariates.items()},
         "estimates": {name: stored(x) for name, x in record.estimates.items()},
@@ -57,6 +64,14 @@ def write(path: str | os.PathLike[str], record: Record, topic_names: list[str]) 
             for name, f in record.factors.items()
         },
     }
+    if record.parent_metadata is not None:
+        header |= {"parents": stored(record.parents)}
+        header |= {"parent_metadata": table(record.parent_metadata)}
+    if record.sides:
+        sides = {name: recipe and recipe.to_json() for name, recipe in record.sides.items()}
+        header |= {"sides": sides, "side": side}
+    if record.arrays:
+        header |= {"arrays": {digest: stored(x) for digest, x in record.arrays.items()}}
     target = Path(path).expanduser().resolve()
     if target.is_dir() or not target.parent.is_dir():
         problem = "it is a folder" if target.is_dir() else "its folder does not exist"
@@ -76,8 +91,8 @@ def write(path: str | os.PathLike[str], record: Record, topic_names: list[str]) 
         partial.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Record, list[str]]:
-    """The record and the topic names. Nothing in the file is ever executed."""
+def read(path: str | os.PathLike[str]) -> tuple[Record, list[str], str | None]:
+    """The arguments of `write`. Nothing in the file is ever executed."""
     source = Path(path).expanduser()
     if not source.is_file():
         raise ValueError(f"there is no file {str(path)!r}")
@@ -97,7 +112,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Record, list[str]]:
                     f"{str(path)!r} has format version {header['version']}, and this topica reads "
                     f"up to {VERSION}; upgrade topica"
                 )
-            return _checked(_record(header, archive)), header["topic_names"]
+            return _checked(_record(header, archive)), header["topic_names"], header.get("side")
     except _Refused:
         raise
     except (
@@ -120,12 +135,20 @@ def _record(header: dict[str, Any], archive: zipfile.ZipFile) -> Record:
             raise ValueError(f"{name} is not finite")
         return found
 
+    def recipe(saved: Any) -> Recipe | None:
+        return None if saved is None else Recipe.from_json(saved)
+
+    parents = array(header.get("parents"))
     return Record(
+        parents=parents,
+        parent_metadata=None if parents is None else decode_table(header["parent_metadata"]),
+        sides={name: recipe(saved) for name, saved in header.get("sides", {}).items()} or None,
+        arrays={digest: array(name) for digest, name in header.get("arrays", {}).items()},
         **{name: header[name] for name in _PLAIN},
         **{name: frozenset(header[name]) for name in _SETS},  # type: ignore[arg-type]
         **{name: decode_table(header[name]) for name in (*_TABLES, "metadata")},
         **{name: array(header[name]) for name in _ARRAYS},
-        recipe=None if header["recipe"] is None else Recipe.from_json(header["recipe"]),
+        recipe=recipe(header["recipe"]),
         covariates={key: covariates.from_json(c) for key, c in header["covariates"].items()},
         estimates={name: array(x) for name, x in header["estimates"].items()},
         factors={
@@ -138,6 +161,11 @@ def _record(header: dict[str, Any], archive: zipfile.ZipFile) -> Record:
 def _checked(record: Record) -> Record:
     if set(record.kinds) != set(record.estimates):
         raise ValueError("its sites and their estimates differ")
+    if (parents := record.parents) is not None and (
+        parents.shape != record.lengths.shape
+        or not np.array_equal(np.unique(parents), np.arange(len(record.doc_topic)))
+    ):
+        raise ValueError("its passages and its documents differ")
     for name, kind in record.kinds.items():
         factor, shape = record.factors.get(name), record.estimates[name].shape
         if name in record.local and shape[:1] != record.lengths.shape:
