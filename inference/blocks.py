@@ -125,7 +125,9 @@ def _build(data: Data, rows: list[np.ndarray], size: int, num_topics: int, **how
     layout = choose_layout(parts, num_topics, **how)
     width = 0 if data.groups is None else max(len(np.unique(data.groups[r])) for r in rows)
     packed, blocks = [pack(part, layout, float_type()) for part in parts], []
-    for counts, own in zip(packed if how.get("coarse") else with_targets(packed), rows, strict=True):
+    for counts, own in zip(
+        packed if how.get("coarse") else with_targets(packed), rows, strict=True
+    ):
         # Padding repeats a real document's covariates, so that its terms stay finite.
         index = np.pad(own, (0, size - len(own)), mode="edge").astype(np.int32)
         scale, groups = data.num_docs / len(own), None

@@ -1,39 +1,53 @@
 """The model zoo: one file a model, each a NumPyro program on the public `topica.Model`."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
+from topica.models.cpf import CPF
+from topica.models.cspf import CSPF
+from topica.models.ctm import CTM
+from topica.models.dmr import DMR
+from topica.models.dtm import DTM
+from topica.models.etm import ETM
+from topica.models.gsdmm import GSDMM
+from topica.models.hdp import HDP
+from topica.models.hlda import HLDA
+from topica.models.ideal_point import IdealPointTM
+from topica.models.infoctm import InfoCTM
+from topica.models.lda import LDA
+from topica.models.lsa import LSA
+from topica.models.narrative import NarrativeTM
+from topica.models.nmf import NMF
+from topica.models.pf import PF
+from topica.models.prodlda import ProdLDA
+from topica.models.sage import SAGE
+from topica.models.seeded_lda import SeededLDA
+from topica.models.spf import SPF
+from topica.models.stbs import STBS
+from topica.models.stm import STM
+from topica.models.tbip import TBIP
+from topica.models.wordfish import Wordfish
 
-_FILES = {
-    "CTM": "ctm",
-    "LDA": "lda",
-    "LSA": "lsa",
-    "NMF": "nmf",
-    "PF": "pf",
-    "ProdLDA": "prodlda",
-    "STM": "stm",
-    "DMR": "dmr",
-    "SAGE": "sage",
-    "CPF": "cpf",
-    "SPF": "spf",
-    "CSPF": "cspf",
-    "SeededLDA": "seeded_lda",
-    "DTM": "dtm",
-    "NarrativeTM": "narrative",
-    "Wordfish": "wordfish",
-    "IdealPointTM": "ideal_point",
-    "TBIP": "tbip",
-    "STBS": "stbs",
-    "GSDMM": "gsdmm",
-    "HDP": "hdp",
-    "HLDA": "hlda",
-    "ETM": "etm",
-    "InfoCTM": "infoctm",
-}
-__all__ = [name for name, file in sorted(_FILES.items()) if find_spec(f"topica.models.{file}")]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'topica.models' has no attribute {name!r}")
-    return getattr(import_module(f"topica.models.{_FILES[name]}"), name)
+__all__ = [
+    "CPF",
+    "CSPF",
+    "CTM",
+    "DMR",
+    "DTM",
+    "ETM",
+    "GSDMM",
+    "HDP",
+    "HLDA",
+    "LDA",
+    "LSA",
+    "NMF",
+    "PF",
+    "SAGE",
+    "SPF",
+    "STBS",
+    "STM",
+    "TBIP",
+    "IdealPointTM",
+    "InfoCTM",
+    "NarrativeTM",
+    "ProdLDA",
+    "SeededLDA",
+    "Wordfish",
+]

@@ -125,10 +125,14 @@ class ETM(Model):
         vectors = None if embeddings is None else WordVectors.of(embeddings)
         size = vectors.matrix.shape[1] if vectors else 100
         if vectors and embedding_size not in (None, size):
-            raise ValueError(f"embedding_size is {embedding_size}, but the vectors have size {size}")
+            raise ValueError(
+                f"embedding_size is {embedding_size}, but the vectors have size {size}"
+            )
         settings = {
             "embeddings": vectors,
-            "embedding_size": size if embedding_size is None else whole("embedding_size", embedding_size),
+            "embedding_size": size
+            if embedding_size is None
+            else whole("embedding_size", embedding_size),
             "scale": positive("scale", scale),
             "alpha": optional("alpha", alpha),
         }

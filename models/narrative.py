@@ -74,7 +74,9 @@ class NarrativeFit(Fit):
         lower, upper = (special.expit(special.logit(estimate) + s * reach) for s in (-1, 1))
         levels = np.atleast_1d(np.asarray(positions, float)), range(self.num_topics)
         columns = {"estimate": estimate.ravel(), "lower": lower.ravel(), "upper": upper.ravel()}
-        return pd.DataFrame(columns, pd.MultiIndex.from_product(levels, names=["position", "topic"]))
+        return pd.DataFrame(
+            columns, pd.MultiIndex.from_product(levels, names=["position", "topic"])
+        )
 
     def _basis(self, positions: Any) -> np.ndarray:
         try:

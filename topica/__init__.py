@@ -29,12 +29,30 @@ if TYPE_CHECKING:
     from topica.likelihoods import GaussianFactors as GaussianFactors
     from topica.likelihoods import Mixture as Mixture
     from topica.likelihoods import PoissonFactors as PoissonFactors
+    from topica.models import CPF as CPF
+    from topica.models import CSPF as CSPF
     from topica.models import CTM as CTM
+    from topica.models import DMR as DMR
+    from topica.models import DTM as DTM
+    from topica.models import ETM as ETM
+    from topica.models import GSDMM as GSDMM
+    from topica.models import HDP as HDP
+    from topica.models import HLDA as HLDA
     from topica.models import LDA as LDA
     from topica.models import LSA as LSA
     from topica.models import NMF as NMF
     from topica.models import PF as PF
+    from topica.models import SAGE as SAGE
+    from topica.models import SPF as SPF
+    from topica.models import STBS as STBS
+    from topica.models import STM as STM
+    from topica.models import TBIP as TBIP
+    from topica.models import IdealPointTM as IdealPointTM
+    from topica.models import InfoCTM as InfoCTM
+    from topica.models import NarrativeTM as NarrativeTM
     from topica.models import ProdLDA as ProdLDA
+    from topica.models import SeededLDA as SeededLDA
+    from topica.models import Wordfish as Wordfish
     from topica.models.loading import load as load
 
 __version__ = "0.1.0"

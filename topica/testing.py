@@ -93,7 +93,9 @@ def _seeds(fit: Fit, corpus: Corpus) -> None:
     repeated = np.allclose(same.topic_word, fit.topic_word, 0, tolerance)
     _require(repeated, "the same seed must give the same fit")
     # Two starts may reach the very same clusters, but not by the same passes.
-    differs = not (np.array_equal(other.topic_word, fit.topic_word) and other.history.equals(fit.history))
+    differs = not (
+        np.array_equal(other.topic_word, fit.topic_word) and other.history.equals(fit.history)
+    )
     _require(differs or fit.model.default_init == "svd", "another seed must give another start")
 
 

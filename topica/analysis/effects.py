@@ -131,7 +131,9 @@ def _with_mean_covariance(fit: Any) -> Any:
     factors = dict(fit._record.factors)
     for name, factor in factors.items():
         if hasattr(factor, "root"):
-            mean = np.einsum("dij,dkj->ik", factor.root, factor.root, dtype=float) / len(factor.root)
+            mean = np.einsum("dij,dkj->ik", factor.root, factor.root, dtype=float) / len(
+                factor.root
+            )
             root = np.linalg.cholesky(mean).astype(factor.root.dtype)
             factors[name] = factor._replace(root=np.broadcast_to(root, factor.root.shape))
     other = copy.copy(fit)

@@ -50,7 +50,9 @@ class PathMixture(TopicLikelihood):
         self._paths = tuple(map(tuple, paths.tolist()))
         rows = jnp.broadcast_shapes(*(x.shape[:-1] for x in parts))
         # Side by side, they are one factor with expected counts: of documents, then of tokens.
-        self.shares = jnp.concatenate([jnp.broadcast_to(x, (*rows, x.shape[-1])) for x in parts], -1)
+        self.shares = jnp.concatenate(
+            [jnp.broadcast_to(x, (*rows, x.shape[-1])) for x in parts], -1
+        )
         self.topics, self.group, self.total_count = topics, None, total_count
         batch = jnp.broadcast_shapes(rows, () if total_count is None else jnp.shape(total_count))
         super(TopicLikelihood, self).__init__(batch, topics.shape[-1:], validate_args=False)
