@@ -27,20 +27,29 @@ def moves(now: Snapshot, failed: Container[Hashable], rng: np.random.Generator) 
         members = np.eye(size)[labels]
         return proposals.by_size(Counts(members, totals(counts, labels, size)))
 
-    if "merge" not in failed and (consolidated(counts, labels, alpha, eta) != labels).any():
-        yield "merge", proposed(consolidated(counts, labels, alpha, eta))
-    if "split" not in failed:
-        halves = [split(counts, np.flatnonzero(labels == k), alpha, eta, rng) for k in {*labels}]
-        gaining = sorted((half for half in halves if half[0] > 0), key=lambda half: -half[0])
-        parted = labels.copy()
-        for (_, rows), new in zip(gaining, np.setdiff1d(range(size), labels), strict=False):
-            parted[rows] = new
-        if (parted != labels).any():
-            yield "split", proposed(parted)
     for attempt in range(TRIES):
-        if ("wander", attempt) not in failed:
+        if attempt not in failed:
             moved = relabelled(counts, labels, size, alpha, eta, WANDER, rng)
-            yield ("wander", attempt), proposed(consolidated(counts, moved, alpha, eta))
+            yield attempt, proposed(_regrouped(counts, moved, size, alpha, eta, rng))
+    if "regroup" not in failed:
+        yield "regroup", proposed(_regrouped(counts, labels, size, alpha, eta, rng))
+
+
+def _regrouped(
+    counts: sparse.csr_array,
+    labels: np.ndarray,
+    size: int,
+    alpha: float,
+    eta: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """`labels`, after the merges and then the splits that raise their joint probability."""
+    labels = consolidated(counts, labels, alpha, eta)
+    halves = [split(counts, np.flatnonzero(labels == k), alpha, eta, rng) for k in np.unique(labels)]
+    gaining = sorted((half for half in halves if half[0] > 0), key=lambda half: -half[0])
+    for (_, rows), new in zip(gaining, np.setdiff1d(range(size), labels), strict=False):
+        labels[rows] = new
+    return labels
 
 
 def totals(counts: sparse.csr_array, labels: np.ndarray, size: int) -> np.ndarray:
@@ -98,7 +107,7 @@ def consolidated(
         a, b = proposals.neighbours(sizes, profiles @ profiles.T).T
         gains = _score(words[a] + words[b], sizes[a] + sizes[b], alpha, eta) - alone[a] - alone[b]
         if not (merges := proposals.disjoint(sorted(zip(gains, a, b, strict=True), reverse=True))):
-            return labels
+            return alive[own]
         for _, larger, smaller in merges:
             alive[smaller] = alive[larger]
         labels = alive[own]

@@ -79,7 +79,8 @@ def fold_in(
     """
     counts, metadata = documents.counts, documents.metadata
     _check_counts(plan, counts)
-    inputs = plan.inputs | plan.inputs_of([name for name in outputs if name in plan.sites])
+    params = [name for name, site in plan.sites.items() if site.kind == "param"]
+    inputs = plan.inputs | plan.inputs_of([n for n in outputs if n in plan.sites and n not in params])
     if OTHER_DOCUMENTS in inputs or POSITION in inputs:
         how = "its position in the corpus" if POSITION in inputs else "the other documents"
         raise ValueError(

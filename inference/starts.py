@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import svds
+from scipy.special import softmax
 
 NAMES = ("anchors", "spectral", "resampled", "random", "svd")
 SPECTRAL_WORDS = 10_000  # the most words that are tried as anchors, as in R stm
+SHORT = 30  # tokens a document, below which the anchors' topics are refined as clusters
 
 
 def starting_counts(
@@ -24,9 +26,12 @@ def starting_counts(
     if init == "anchors":
         found = _anchored(counts, num_topics, rng)
     elif init != "random":
-        weight = _resampled(counts, rng) if init == "resampled" else 1.0
+        # Whole rows are noisier than their leading eigenvectors, so less reweighting moves them.
+        weight = _resampled(counts, rng, 64.0) if init == "resampled" else 1.0
         found = _spectral(counts, num_topics, weight)
-    return _completed(found, counts, num_topics, rng)
+    start = _completed(found, counts, num_topics, rng)
+    short = init == "anchors" and counts.dtype.kind in "iu" and counts.sum(1).mean() < SHORT
+    return _clustered(start, counts) if short else start
 
 
 def guided_counts(
@@ -51,6 +56,19 @@ def _completed(
     shares = np.vstack([found, missing])
     shares = 0.95 * shares / np.maximum(shares.sum(0), 1e-12) + 0.05 / num_topics
     return shares * counts.sum(0)
+
+
+def _clustered(start: np.ndarray, counts: sparse.csr_array) -> np.ndarray:
+    """`start` after EM with one topic a document.
+
+    Mean-field shares of a few tokens follow each word's present topic, so words would stay where
+    the anchors put them. A whole document moves its words together.
+    """
+    matrix, topics = counts.astype(np.float32), start
+    for _ in range(25):
+        logs = np.log(topics + 0.1) - np.log((topics + 0.1).sum(1, keepdims=True))
+        topics = (matrix.T @ softmax(matrix @ logs.T.astype(np.float32), axis=1)).T
+    return 0.98 * topics + 0.02 * start
 
 
 class _Cooccurrence:
@@ -104,9 +122,9 @@ def _anchored(
     return (weights / weights.sum(1, keepdims=True)).T
 
 
-def _resampled(counts: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
+def _resampled(counts: sparse.csr_array, rng: np.random.Generator, shape: float = 4.0) -> np.ndarray:
     """Documents' weights: a mild Bayesian bootstrap, so that seeds give truly different starts."""
-    return rng.gamma(4.0, 0.25, counts.shape[0])
+    return rng.gamma(shape, 1 / shape, counts.shape[0])
 
 
 def _candidates(counts: sparse.csr_array, num_topics: int) -> np.ndarray:

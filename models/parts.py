@@ -56,6 +56,8 @@ def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None) -> Array:
     """The site `doc_topic`, (n, K). Its Dirichlet prior is `alpha`, or else a learned param."""
     prior = jnp.full(num_topics, alpha or first_alpha(num_topics))
     if alpha is None:
+        # A prior that outweighs a short document would flatten its shares, and then fit them.
+        prior = jnp.minimum(prior, (docs.lengths.mean() + 1) / (6 * num_topics))
         prior = numpyro.param("alpha", prior, constraint=constraints.positive)
     with docs.plate():
         return numpyro.sample("doc_topic", dist.Dirichlet(prior))
