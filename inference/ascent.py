@@ -10,6 +10,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
+from topica.inference import sharding
 from topica.inference.factors import Factors, Laplace, Normal
 from topica.inference.plan import Route
 from topica.inference.program import Values
@@ -17,24 +18,26 @@ from topica.inference.surrogate import Expected, Surrogate, around
 from topica.inference.survey import float_type
 
 SHIFTS = 4093
+ROWS = 4096  # the most documents that have noise of their own
 
 
-def make_noise(factors: Factors, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def make_noise(factors: Factors, num_docs: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Standard normal draws for the Gaussian factors, made once: cheaper than any generator.
 
     A global site reads its table at a new shift each step. A local one has enough fixed draws
-    for each document that a sum over documents is nearly exact.
+    for each document that a sum over documents is nearly exact. They are found by its place in
+    the corpus, whatever its block or device.
     """
     noise = {}
     for name, factor in factors.items():
         if isinstance(factor, Normal):
             noise[name] = rng.standard_normal(factor.loc.size + SHIFTS, np.float32)
         elif isinstance(factor, Laplace):
-            size, width = factor.root.shape[:2]
+            size, width = math.ceil(num_docs / math.ceil(num_docs / ROWS)), factor.root.shape[1]
             draws = rng.standard_normal((min(32, math.ceil(2000 / size)) * size, width))
             if len(draws) > 2 * width:
                 draws = draws @ np.linalg.inv(np.linalg.cholesky(draws.T @ draws / len(draws))).T
-            noise[name] = draws.reshape(-1, size, width)
+            noise[f"{name}/rows"] = draws.reshape(-1, size, width)
     return {name: x.astype(float_type()) for name, x in noise.items()}
 
 
@@ -91,22 +94,22 @@ def update(
 ) -> tuple[Factors, Any]:
     """Take the steps numbered from `steps[0]` up to `steps[1]`."""
     params = {name: surrogate.factors[name] for name in surrogate.plan.on(Route.OPTAX)}
-    spreads = local_offsets(surrogate.factors, noise)
+    spreads = local_offsets(surrogate, noise)
 
     def body(number: Array, carry: tuple[Factors, Any]) -> tuple[Factors, Any]:
         cost = loss(surrogate, expected, shifted(params, noise, number), spreads)
-        return step(optimizer, cost, *carry, pace)
+        return step(optimizer, sharding.pooled(cost), *carry, pace)
 
     return lax.fori_loop(*steps, body, (params, state))
 
 
-def local_offsets(factors: Factors, noise: Values) -> dict[str, Array]:
+def local_offsets(surrogate: Surrogate, noise: Values) -> dict[str, Array]:
     """Draws of each Newton site, less its mode, (draws, n, ...)."""
-    spreads = {
-        name: jnp.einsum("dij,sdj->sdi", f.root, noise[name]).reshape(-1, *f.loc.shape)
-        for name, f in factors.items()
-        if isinstance(f, Laplace)
-    }
+    spreads = {}
+    for name in surrogate.plan.on(Route.NEWTON):
+        (loc, root), rows = surrogate.factors[name], noise[f"{name}/rows"]
+        own = rows[:, surrogate.block.index % rows.shape[1]]
+        spreads[name] = jnp.einsum("dij,sdj->sdi", root, own).reshape(-1, *loc.shape)
     # Draws of different local sites are paired, so they need equal numbers.
     fewest = min(map(len, spreads.values()), default=0)
     return {name: x[:fewest] for name, x in spreads.items()}

@@ -13,7 +13,7 @@ def name_axes(task: Task, plan: Plan) -> dict[str, list[str | None]]:
 
     Sizes alone can coincide, so the program is traced with one more topic, and one more word.
     """
-    program, num_words = plan.survey.program, len(task.lexicon.vocabulary)
+    program, num_words = plan.survey.program, len(task.facts.lexicon.vocabulary)
 
     def resized(topics: int, words: int) -> Mapping[str, Site] | None:
         changed = dataclasses.replace(task, num_topics=task.num_topics + topics, guide=None)

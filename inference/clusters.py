@@ -45,7 +45,9 @@ def _regrouped(
 ) -> np.ndarray:
     """`labels`, after the merges and then the splits that raise their joint probability."""
     labels = consolidated(counts, labels, alpha, eta)
-    halves = [split(counts, np.flatnonzero(labels == k), alpha, eta, rng) for k in np.unique(labels)]
+    halves = [
+        split(counts, np.flatnonzero(labels == k), alpha, eta, rng) for k in np.unique(labels)
+    ]
     gaining = sorted((half for half in halves if half[0] > 0), key=lambda half: -half[0])
     for (_, rows), new in zip(gaining, np.setdiff1d(range(size), labels), strict=False):
         labels[rows] = new

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import jax
 
+from topica.inference import sharding
 from topica.inference.program import unchecked
 
 Work = Literal["sparse", "dense", "brief"]
@@ -25,7 +26,10 @@ class Executable:
 
     def __init__(self, function: Callable[..., Any], args: Any, work: Work) -> None:
         options: dict[str, Any] = {}
-        if jax.default_backend() == "cpu":
+        self._spread = spread = sharding.current()
+        if spread.sharded:
+            function, args = spread.mapped(function, args)
+        if spread.on_cpu:
             # Higher levels compile a fifth slower, and the kernel runs no faster.
             options["xla_backend_optimization_level"] = int(work != "brief")
             # Folding a sum over a constant documents x topics prior takes seconds.
@@ -43,7 +47,9 @@ class Executable:
         pool.shutdown(wait=False)
 
     def __call__(self, *args: Any) -> Any:
-        return self._compiled.result()(*args)
+        return self._compiled.result()(
+            *(self._spread.placed(args) if self._spread.sharded else args)
+        )
 
 
 @cache
@@ -78,7 +84,7 @@ def executable(
     """
     args = abstract(args)
     leaves, structure = jax.tree.flatten(args)
-    key = key, structure, tuple(leaves)
+    key = key, structure, tuple(leaves), sharding.current().devices
     if key not in _executables:
         _executables[key] = Executable(function, args, work)
         if len(_executables) > CAPACITY:

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 import optax
 
-from topica.inference import ascent, compiled, steps
+from topica.inference import ascent, compiled, sharding, steps
+from topica.inference.checkpoint import Snapshot
 from topica.inference.docs import Block
 from topica.inference.factors import Factors, Laplace, Normal, Raw
 from topica.inference.loop import Engine, State, checked
@@ -25,12 +26,14 @@ MAX_MOMENTUM = 0.9
 
 
 class Coordinate(Engine):
+    counters: tuple[str, ...] = ("passes", "steps", "visits", "streak", "last")
+
     def prepare(self) -> None:
         plan, factors = self.plan, self.shapes
         self.passes = self.steps = self.visits = self.streak = 0
         self.last = -np.inf
-        self.rng = np.random.default_rng(self.seed)
-        self.noise = jax.device_put(ascent.make_noise(factors, self.rng))
+        noise = ascent.make_noise(factors, plan.survey.program.num_docs, self.rng)
+        self.noise = sharding.current().placed(noise)
         rate = self.options.learning_rate or LEARNING_RATE
         optimizer = self.options.optimizer or optax.adam(rate, b1=0.8, b2=0.99)
         key = plan.identity, self.options.optimizer or rate
@@ -70,7 +73,8 @@ class Coordinate(Engine):
                 shared[name] = factor._replace(loc=np.asarray(factor.loc) + jitter)
         names = self.plan.on(Route.OPTAX)
         self.optimizer_state = self.first_state({name: shared[name] for name in names})
-        self.start, self.state = jax.device_put(start.astype(float_type())), State(shared, local)
+        self.start = sharding.current().placed(start.astype(float_type()))
+        self.state = State(shared, local)
         # A conjugate site takes the start up at once, and any other by gradient steps.
         feeding = self.plan.feeding("topics")
         learned = feeding.isdisjoint(self.plan.on(Route.NATURAL)) and not feeding.isdisjoint(names)
@@ -102,8 +106,24 @@ class Coordinate(Engine):
 
     def finish(self) -> None:
         if self.minibatch:
-            for i in range(len(self.batches.blocks)):
-                self.state = self._refined(self.state, i, 50)
+            for i, block in enumerate(self.batches.blocks):
+                self.state = self._refined(self.state, i, block, 50)
+
+    def snapshot(self) -> Any:
+        shared, local, numbers = super().snapshot()
+        shared["optimizer"] = self.optimizer_state
+        if not self.minibatch:
+            for part, ahead in zip(
+                [shared, *local], [self.ahead.shared, *self.ahead.local], strict=True
+            ):
+                part["ahead"] = ahead
+        return Snapshot(shared, local, numbers)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        self.optimizer_state = snapshot.shared["optimizer"]
+        if not self.minibatch:
+            self.ahead = State(snapshot.shared["ahead"], tuple(x["ahead"] for x in snapshot.local))
 
     def _restart_documents(self) -> None:
         """Infer the documents afresh under the present topics (Hughes, Kim and Sudderth 2015).
@@ -124,17 +144,18 @@ class Coordinate(Engine):
     def _minibatch_pass(self) -> float:
         state, reports = self.state, []
         for i in self.rng.permutation(len(state.local)):
-            state = self._refined(state, i, 20 if self.passes == 1 else 3)
-            self.visits += 1
-            controls = self._controls(blend=(self.visits + 2) ** -0.55, count=1)
-            state, _, report = self._step(state, controls, i=i)
+            state = self._refined(state, i, self.batches.blocks[i], 20 if self.passes == 1 else 3)
+            state, _, report = self._step(state, self._next_visit(), i=i)
             reports.append(report)
         objective = checked(self.plan, reports)
         self.state = state
         return objective
 
-    def _refined(self, state: State, i: int, limit: int) -> State:
-        block = self.batches.blocks[i]
+    def _next_visit(self) -> steps.Controls:
+        self.visits += 1
+        return self._controls(blend=(self.visits + 2) ** -0.55, count=1)
+
+    def _refined(self, state: State, i: int, block: Block, limit: int) -> State:
         local = fold_in(self.plan, block, state.shared, state.local[i], self.noise, limit)
         return State(state.shared, (*state.local[:i], local, *state.local[i + 1 :]))
 
@@ -154,9 +175,10 @@ class Coordinate(Engine):
         renew: bool = False,
         behind: State | None = None,
         i: int = 0,
+        block: Block | None = None,
     ) -> tuple[State, State, Any]:
         """One step on block i: the new state, the one that momentum reaches, and a report."""
-        block, factors = self.batches.blocks[i], {**state.shared, **state.local[i]}
+        block, factors = block or self.batches.blocks[i], {**state.shared, **state.local[i]}
         expected = self.assign(factors, block, controls.hold, self.start)
         if renew and self.plan.on(Route.NEWTON):
             factors |= self.renew(factors, block, expected)

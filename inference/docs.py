@@ -1,6 +1,7 @@
 """`docs`: the block of documents that a program sees."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -25,6 +26,15 @@ class Block(NamedTuple):
     index: Any  # (n,) positions in the corpus
     weight: Any  # (n,) how many of the corpus's documents each stands for
     groups: Any = None  # for docs.groups: the (g,) levels present, and (n,) positions among them
+
+    by_document = ("counts", "covariates", "index", "weight", "groups")  # type: ignore[misc]
+
+
+class Facts(NamedTuple):
+    """What a program may know of the fitted corpus, beyond its sizes."""
+
+    lexicon: Lexicon
+    mean_length: float
 
 
 class Factor(NamedTuple):
@@ -70,6 +80,8 @@ class Docs:
     ----------
     num_docs, num_words : int
         Sizes of the corpus that is, or was, fitted.
+    typical_length : float
+        Its mean number of tokens a document, to the nearest power of two.
     """
 
     def __init__(
@@ -77,13 +89,15 @@ class Docs:
         block: Block,
         num_docs: int,
         covariates: Mapping[str, Covariate],
-        lexicon: Lexicon,
+        facts: Facts,
         *,
         weighted: bool = False,
         discover: Callable[[str, str], Array] | None = None,
     ) -> None:
         self.num_docs, self.num_words = num_docs, block.counts.num_words
-        self._block, self._covariates, self._lexicon = block, covariates, lexicon
+        self._block, self._covariates, self._lexicon = block, covariates, facts.lexicon
+        # Rounded, so that like corpora share compiled code.
+        self.typical_length = 2.0 ** round(math.log2(max(facts.mean_length, 1)))
         self._weighted, self._discover = weighted, discover
         self._read_dense = False
         self._grouping: str | None = None

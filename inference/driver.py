@@ -1,5 +1,6 @@
 """Fitting a program to a corpus, and applying a fit to new documents."""
 
+import math
 import threading
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
@@ -12,17 +13,34 @@ import numpy as np
 from scipy import sparse
 
 from topica.corpus import Corpus
-from topica.inference import ascent, blocks, coordinate, general, loop, memory, modes, moves, summed
+from topica.corpus.mapped import MappedCounts
+from topica.inference import (
+    ascent,
+    blocks,
+    cluster,
+    coordinate,
+    general,
+    loop,
+    memory,
+    modes,
+    moves,
+    sharding,
+    summed,
+)
+from topica.inference.checkpoint import Checkpoint
 from topica.inference.dependence import OTHER_DOCUMENTS
 from topica.inference.factors import Factors, Point, Samples
 from topica.inference.initial import initial
 from topica.inference.options import Options
 from topica.inference.plan import Plan
 from topica.inference.starts import starting_counts
+from topica.inference.streaming import Streaming
 from topica.inference.summary import reader, summarise
 from topica.inference.survey import POSITION, float_type
 from topica.likelihoods import GaussianFactors, PoissonFactors
 from topica.likelihoods.paths import PathMixture
+
+STREAM_SIZE = 8192  # documents in a block from disk; a corpus no larger is read whole
 
 
 @dataclass(frozen=True)
@@ -33,37 +51,50 @@ class Solution:
 
 
 def solve(
-    plan: Plan, data: blocks.Data, num_topics: int, init: Any, options: Options, seed: int
+    plan: Plan,
+    data: blocks.Data,
+    num_topics: int,
+    init: Any,
+    options: Options,
+    seed: int,
+    checkpoint: Checkpoint | None = None,
+    earlier: Factors | None = None,
 ) -> Solution:
-    """Fit by SVI. `init` is the name of a start, or a (K, V) array."""
+    """Fit by SVI. `init` is the name of a start, or a (K, V) array.
+
+    `earlier` is a fit to the `data.seen` documents before these, from which to go on.
+    """
     _check_counts(plan, data.counts)
     size = _block_size(plan, data, options)
-    memory.require(
-        memory.fit_bytes(plan, data, size),
-        f"fitting {num_topics:,} topics to {data.num_docs:,} documents and "
-        f"{data.counts.shape[1]:,} words",
-        "use fewer topics or words, or a smaller batch_size=",
-    )
-    if not plan.general:
-        num_topics = plan.survey.topics_shape[-2]
-    spare = 0 if isinstance(init, str) else num_topics - len(init)
-    if spare < 0 or (spare and not plan.moves):
-        raise ValueError(f"init has {len(init)} topics, and the program has {num_topics}")
-    # SciPy finds the start while XLA compiles.
-    start = _in_background(starting_counts, init, data.counts, num_topics, seed, signed(plan))
-    head = not plan.survey.grouped and plan.likelihood is not PathMixture
-    batches = blocks.batches(data, size, num_topics, head=head, seed=seed)
-    parted = size >= data.num_docs and len(batches.blocks) > 1
-    engine = _engine(plan, data, parted)(plan, batches, options, seed)
-    engine.prepare()
-    reader(plan, batches.blocks[0], engine.shapes)
-    outcome = loop.run(engine, np.pad(start.result(), ((0, spare), (0, 0))))
-    with loop.uninterrupted():
-        factors, estimates = summarise(plan, batches, engine.state)
-        for name, value in estimates.items():
-            if not np.isfinite(value).all():
-                raise ValueError(f"site {name!r} is not finite: the fit {outcome.reason}")
-    return Solution(factors, estimates, outcome)
+    local = [name for name, site in plan.all_sites.items() if site.local]
+    with sharding.over(cluster.devices_for(plan, options.devices), local), cluster.watching():
+        memory.require(
+            memory.fit_bytes(plan, data, size),
+            f"fitting {num_topics:,} topics to {data.num_docs:,} documents and "
+            f"{data.counts.shape[1]:,} words",
+            "use fewer topics or words, a smaller batch_size=, or a DiskCorpus",
+        )
+        if not plan.general:
+            num_topics = plan.survey.topics_shape[-2]
+        spare = 0 if isinstance(init, str) else num_topics - len(init)
+        if spare < 0 or (spare and not plan.moves):
+            raise ValueError(f"init has {len(init)} topics, and the program has {num_topics}")
+        # SciPy finds the start while XLA compiles.
+        start = _in_background(starting_counts, init, data.counts, num_topics, seed, signed(plan))
+        head = not plan.survey.grouped and plan.likelihood is not PathMixture
+        batches = blocks.batches(data, size, num_topics, head=head, seed=seed)
+        engine = _engine(plan, data, batches, size)(plan, batches, options, seed)
+        if earlier is not None and isinstance(engine, Streaming):
+            engine.earlier = earlier, data.seen
+        engine.prepare()
+        reader(plan, batches.blocks[0], engine.shapes)
+        outcome = loop.run(engine, np.pad(start.result(), ((0, spare), (0, 0))), checkpoint)
+        try:
+            with loop.uninterrupted():
+                found = summarise(plan, batches, engine.state.shared, engine.documents())
+        except loop.Diverged as error:
+            raise ValueError(f"site {error} is not finite: the fit {outcome.reason}") from None
+    return Solution(*found, outcome)
 
 
 def fold_in(
@@ -79,8 +110,7 @@ def fold_in(
     """
     counts, metadata = documents.counts, documents.metadata
     _check_counts(plan, counts)
-    params = [name for name, site in plan.sites.items() if site.kind == "param"]
-    inputs = plan.inputs | plan.inputs_of([n for n in outputs if n in plan.sites and n not in params])
+    inputs = plan.inputs | plan.inputs_of([name for name in outputs if name in plan.sites])
     if OTHER_DOCUMENTS in inputs or POSITION in inputs:
         how = "its position in the corpus" if POSITION in inputs else "the other documents"
         raise ValueError(
@@ -98,7 +128,9 @@ def fold_in(
             shared[name] = Point(estimates[name]) if held else factor
     # The fit may have been made at the other precision.
     shared = jax.tree.map(lambda x: np.asarray(x, float_type()), shared)
-    noise = {} if plan.general else ascent.make_noise(shared, np.random.default_rng(0))
+    noise = (
+        {} if plan.general else ascent.make_noise(shared, data.num_docs, np.random.default_rng(0))
+    )
     local = []
     for block in batches.blocks:
         first = initial(plan, block, shared)
@@ -106,7 +138,10 @@ def fold_in(
             local.append((general if plan.general else modes).fold_in(plan, block, shared, first))
         else:
             local.append(coordinate.fold_in(plan, block, shared, first, noise))
-    return summarise(plan, batches, loop.State(shared, tuple(local)), draws=False)[1]
+    try:
+        return summarise(plan, batches, shared, zip(batches.blocks, local, strict=True), False)[1]
+    except loop.Diverged as error:
+        raise ValueError(f"site {error} is not finite for these documents") from None
 
 
 def signed(plan: Plan) -> bool:
@@ -115,14 +150,18 @@ def signed(plan: Plan) -> bool:
     return plan.likelihood is GaussianFactors and not flows["topics"].positive
 
 
-def _engine(plan: Plan, data: blocks.Data, parted: bool) -> Callable[..., loop.Engine]:
-    """`parted` says that the full batch takes several blocks."""
+def _engine(
+    plan: Plan, data: blocks.Data, batches: blocks.Batches, size: int
+) -> Callable[..., loop.Engine]:
     if plan.general:
         return general.General
     if plan.closed_form:
         return modes.Modes
     if plan.moves:
-        return partial(moves.Moving, counts=data.counts)
+        return partial(moves.Moving, counts=blocks.in_memory(data.counts))
+    if batches.streamed or data.seen:
+        return Streaming
+    parted = size >= data.num_docs and len(batches.blocks) > 1
     return summed.Summed if parted else coordinate.Coordinate
 
 
@@ -136,7 +175,10 @@ def _in_background(function: Callable[..., Any], *args: Any) -> Future[Any]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=work, daemon=True).start()
+    if sharding.current().several_hosts:  # exchanges must come in the same order everywhere
+        work()
+    else:
+        threading.Thread(target=work, daemon=True).start()
     return future
 
 
@@ -156,8 +198,11 @@ def _block_size(plan: Plan, data: blocks.Data, options: Options) -> int:
             why = "ties documents together" if plan.coupled else "has closed-form updates"
             raise ValueError(f"this program {why}, so it needs them all; leave out batch_size=")
         return data.num_docs
+    streams = isinstance(data.counts, MappedCounts) and data.num_docs > STREAM_SIZE
     if options.batch_size is None and plan.general:
         size = general.BATCH_SIZE
+    elif options.batch_size is None and streams and not plan.moves and data.groups is None:
+        size = min(STREAM_SIZE, math.ceil(data.num_docs / 12))
     if plan.survey.dense and options.batch_size is None:
         size = min(size, blocks.dense_limit(data.counts.shape[1]))
     return min(size, data.num_docs)

@@ -6,7 +6,7 @@ momentum never moves a document that is not in it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,18 +14,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 import optax
 from jax import Array, lax
 from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 from numpyro.infer import Trace_ELBO
+from numpyro.primitives import Messenger
 
-from topica.inference import ascent, compiled
+from topica.inference import ascent, compiled, sharding
+from topica.inference.checkpoint import Snapshot
 from topica.inference.docs import Block
 from topica.inference.factors import Factors, Normal, Point, centres
 from topica.inference.loop import Engine, State, checked, finite
 from topica.inference.plan import Plan
-from topica.inference.program import Supply, log_prob, unchecked
+from topica.inference.program import Site, Supply, log_prob, unchecked, unwrap
 from topica.inference.survey import float_type
 
 BATCH_SIZE = 256
@@ -37,6 +40,7 @@ SLOWDOWN, SLOWDOWNS = 0.3, 3
 
 class General(Engine):
     window = 10
+    counters = ("pace", "slowed", "since")
 
     def prepare(self) -> None:
         plan, parts = self.plan, self.split(self.shapes)
@@ -46,7 +50,6 @@ class General(Engine):
         self.inits = [
             compiled.executable(("optax", key), optimizer.init, x, work="brief") for x in parts
         ]
-        self.rng = np.random.default_rng(self.seed)
         self.pace, self.slowed, self.since = 1.0, 0, 0
         states = [init.shapes for init in self.inits]
         arguments = *parts, *states, self.batches.blocks[0], *self._controls()
@@ -73,10 +76,11 @@ class General(Engine):
     def advance(self) -> float:
         shared, local, reports = self.state.shared, list(self.state.local), []
         for _ in range(math.ceil(STEPS_A_PASS / len(local))):
-            for i in self.rng.permutation(len(local)):
+            order = self.rng.permutation(len(local))
+            for i, block in zip(order, self.batches.visit(order), strict=True):
                 states = self.optimizer_state, self.local_states[i]
                 shared, local[i], self.optimizer_state, self.local_states[i], report = self.step(
-                    shared, local[i], *states, self.batches.blocks[i], *self._controls()
+                    shared, local[i], *states, block, *self._controls()
                 )
                 reports.append(report)
         objective = checked(self.plan, reports)
@@ -92,6 +96,18 @@ class General(Engine):
             self.since = len(objectives) - self.window // 2
         return self.slowed > SLOWDOWNS
 
+    def snapshot(self) -> Snapshot:
+        shared, local, numbers = super().snapshot()
+        states = [self.optimizer_state, *self.local_states]
+        for part, state in zip([shared, *local], states, strict=True):
+            part["optimizer"] = state
+        return Snapshot(shared, local, numbers)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        super().restore(snapshot)
+        states = [part["optimizer"] for part in (snapshot.shared, *snapshot.local)]
+        self.optimizer_state, *self.local_states = states
+
     def _controls(self) -> tuple[Any, Any]:
         return self.rng.integers(2**31, dtype=np.int32), float_type().type(self.pace)
 
@@ -106,7 +122,10 @@ def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
         if isinstance(factor := factors[name], Normal):
             # In a fold-in, equal noise keeps a document's result apart from its place in the block.
             alike = sites[name].local and any(isinstance(f, Point) for f in factors.values())
-            noise = jax.random.normal(own, factor.loc.shape[1:] if alike else factor.loc.shape)
+            if sites[name].local and not alike:
+                noise = _noise(own, block, factor.loc.shape[1:])
+            else:
+                noise = jax.random.normal(own, factor.loc.shape[alike:])
             raw[name] = factor.loc + jnp.exp(factor.log_scale) * noise
             terms = factor.log_scale + 0.5 * math.log(2 * math.pi * math.e)
             entropy += _total(block, terms, sites[name].local)
@@ -131,10 +150,34 @@ def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
 
     def guide() -> None:
         if plan.guide is not None:
-            given(plan.guide.program.function, frozenset(values))
+            with _ByDocument(sites, block, jax.random.fold_in(key, 1)):
+                given(plan.guide.program.function, frozenset(values))
 
     with unchecked():
         return Trace_ELBO().loss(key, {}, model, guide) - entropy
+
+
+def _noise(key: Array, block: Block, shape: tuple[int, ...]) -> Array:
+    """Standard normals, (n, *shape), which depend on the document and not on its device."""
+    return jax.vmap(lambda i: jax.random.normal(jax.random.fold_in(key, i), shape))(block.index)
+
+
+class _ByDocument(Messenger):
+    """Draw a guide's local Normal sites with `_noise`, and its others with a key for the shard."""
+
+    def __init__(self, sites: Mapping[str, Site], block: Block, key: Array) -> None:
+        super().__init__()
+        self.sites, self.block, self.key = sites, block, key
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        site = self.sites.get(msg.get("name", ""))
+        if msg["type"] != "sample" or msg["value"] is not None or not (site and site.local):
+            return
+        key, fn = jax.random.fold_in(self.key, list(self.sites).index(site.name)), unwrap(msg["fn"])
+        if type(fn) is dist.Normal:
+            msg["value"] = fn.loc + fn.scale * site.given(_noise(key, self.block, site.shape))
+        else:
+            msg["kwargs"]["rng_key"] = jax.random.fold_in(key, self.block.index[0])
 
 
 class _Observed(Supply):
@@ -158,6 +201,7 @@ def step(
     seed: Array,
     pace: Array,
 ) -> tuple[Any, ...]:
+    @sharding.pooled
     def objective(shared: Factors, local: Factors) -> Array:
         return loss(plan, {**shared, **local}, block, jax.random.key(seed))
 
@@ -169,7 +213,8 @@ def step(
 
     value, gradients = jax.value_and_grad(objective, (0, 1))(shared, local)
     new, shared_state = moved(shared, gradients[0], shared_state, lambda x: objective(x, local))
-    own, local_state = moved(local, gradients[1], local_state, lambda x: objective(shared, x))
+    slopes = jax.tree.map(lambda x: x / sharding.count(), gradients[1])
+    own, local_state = moved(local, slopes, local_state, lambda x: objective(shared, x))
     return new, own, shared_state, local_state, (-value, finite({**new, **own}))
 
 

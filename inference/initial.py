@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from numpyro.distributions import biject_to, constraints
 
-from topica.inference import compiled
+from topica.inference import compiled, sharding
 from topica.inference.docs import Block
 from topica.inference.factors import (
     Dirichlet,
@@ -46,7 +46,10 @@ def initializer(plan: Plan, block: Block, known: Factors) -> compiled.Executable
             for name, site in guide.sites.items():
                 if site.kind == "param" and name not in known:
                     new[name] = _factor(plan, site, own[name])
-        return {n: f for n, f in new.items() if f is not None}, faults(plan, trace, block)
+        new = {name: factor for name, factor in new.items() if factor is not None}
+        # A first value that reads the data must still be the same on every device.
+        new |= sharding.mean({n: f for n, f in new.items() if not plan.all_sites[n].local})
+        return new, faults(plan, trace, block)
 
     return compiled.executable(
         ("initial", plan.identity), build, block, known, np.int32(0), work="brief"
@@ -60,6 +63,19 @@ def initial(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
     return new
 
 
+def thawed(plan: Plan, block: Block, fitted: Factors) -> Factors:
+    """A fit's global factors as an engine holds them, with its params unconstrained again."""
+
+    def build(block: Block, shared: Factors) -> Factors:
+        trace = plan.survey.program.trace(block, *centres(shared), fill=_typical)
+        points = [name for name, factor in shared.items() if isinstance(factor, Point)]
+        return shared | {name: _factor(plan, plan.sites[name], trace[name]) for name in points}
+
+    shared = {name: fitted[name] for name in plan.routes if not plan.sites[name].local}
+    shared = jax.tree.map(lambda x: np.asarray(x, block.weight.dtype), shared)
+    return compiled.call(("thaw", plan.identity), build, block, shared, work="brief")
+
+
 def balanced(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:
     """`shared`, with first Gamma topics rescaled to where they balance Gamma shares.
 
@@ -71,10 +87,11 @@ def balanced(plan: Plan, block: Block, shared: Factors, local: Factors) -> Facto
         return shared
     flows = plan.survey.flows[plan.words[0]]
     name = flows["topics"].same or ""
-    shares, topics = jax.device_get((local.get(flows["shares"].same or ""), shared.get(name)))
+    shares, topics = sharding.fetch((local.get(flows["shares"].same or ""), shared.get(name)))
     if not isinstance(shares, Gamma) or not isinstance(topics, Gamma):
         return shared
-    weight, lengths = jax.device_get((block.weight, block.counts.lengths))
+    weight, lengths = sharding.fetch((block.weight, block.counts.lengths))
+    weight = weight / len(sharding.current().devices)
     product = weight @ lengths / (weight @ shares.mean() @ topics.mean().sum(1))
     a = float(weight @ (shares.concentration - 1).sum(1))
     b = float((topics.concentration - 1).sum())
@@ -105,7 +122,7 @@ def faults(plan: Plan, trace: Trace, block: Block) -> dict[str, Array]:
                 inside = inside.reshape(len(inside), -1).all(1) | (block.weight == 0)
             text = f"site {name!r} observes values that {type(fn).__name__} cannot produce"
             found[text] = ~jnp.all(inside)
-    return found
+    return sharding.anywhere(found)
 
 
 def raise_faults(found: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
+from topica.inference import cluster, sharding
 from topica.inference.blocks import Batches
+from topica.inference.checkpoint import Checkpoint, Snapshot
+from topica.inference.docs import Block
 from topica.inference.factors import Factors
 from topica.inference.initial import balanced, initial, initializer
 from topica.inference.options import Options
@@ -37,20 +40,24 @@ class Engine(ABC):
 
     state: State
     window = 5  # passes over which the objective's change is averaged
+    counters: tuple[str, ...] = ()  # the attributes, all plain numbers, that a checkpoint keeps
 
     def __init__(self, plan: Plan, batches: Batches, options: Options, seed: int) -> None:
         self.plan, self.batches, self.options, self.seed = plan, batches, options, seed
+        self.rng = np.random.default_rng(seed)
         self.shapes = initializer(plan, batches.blocks[0], {}).shapes[0]
 
     @abstractmethod
     def prepare(self) -> None:
         """Set compilations going, from the factors' `shapes` alone."""
 
-    def initial(self) -> State:
-        first, *others = self.batches.blocks
+    def initial(self, blocks: int | None = None) -> State:
+        """First factors, for all the blocks or for this many."""
+        first, count = self.batches.blocks[0], len(self.batches.blocks)
         shared, local = self.split(initial(self.plan, first, {}, self.seed))
-        if others:  # minibatches have no momentum to carry them along a ridge
+        if count > 1:  # minibatches have no momentum to carry them along a ridge
             shared = balanced(self.plan, first, shared, local)
+        others = self.batches.visit(range(1, blocks or count))
         return State(shared, (local, *(initial(self.plan, block, shared) for block in others)))
 
     @abstractmethod
@@ -77,6 +84,24 @@ class Engine(ABC):
     def finish(self) -> None:  # noqa: B027
         """Bring the documents' factors up to date with the final global ones."""
 
+    def documents(self) -> Iterator[tuple[Block, Factors]]:
+        """Each block, with its documents' final factors."""
+        blocks = self.batches.visit(range(len(self.batches.blocks)))
+        return zip(blocks, self.state.local, strict=True)
+
+    def snapshot(self) -> Any:
+        """A `Snapshot`, which copies no array; or None while the state cannot be saved."""
+        numbers = {name: getattr(self, name) for name in self.counters}
+        numbers["rng"] = self.rng.bit_generator.state
+        local = [{"state": factors} for factors in self.state.local]
+        return Snapshot({"state": self.state.shared}, local, numbers)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.state = State(snapshot.shared["state"], tuple(x["state"] for x in snapshot.local))
+        self.rng.bit_generator.state = snapshot.numbers["rng"]
+        for name in self.counters:
+            setattr(self, name, snapshot.numbers[name])
+
     def split(self, factors: Factors) -> tuple[Factors, Factors]:
         """(global, local)."""
         sites = self.plan.all_sites
@@ -91,22 +116,28 @@ class Outcome(NamedTuple):
     aborted: bool  # by Ctrl-C or divergence
 
 
-def run(engine: Engine, start: np.ndarray) -> Outcome:
+def run(engine: Engine, start: np.ndarray, checkpoint: Checkpoint | None = None) -> Outcome:
     options, objectives, aborted = engine.options, list[float](), True
     converged, reason = False, f"reached max_passes={options.max_passes}"
     bar = progress_bar(options.progress, "fit", "pass", None)
     good = None  # until the start has been taken up, there is no fit to keep
     try:
         engine.begin(start)
+        if checkpoint:
+            objectives, converged = checkpoint.restore(engine)
+            bar.update(len(objectives))
         good = engine.state
-        while len(objectives) < options.max_passes and not converged:
-            before = engine.state
-            objective = engine.advance()
-            good = before  # its objective has just been found finite
-            objectives.append(objective)
-            bar.set_postfix_str(f"objective {objective:.6g}", refresh=False)
-            bar.update()
-            converged = engine.settled(objectives)
+        with checkpoint.guarding() if checkpoint else nullcontext():
+            while len(objectives) < options.max_passes and not converged:
+                before = engine.state
+                objective = engine.advance()
+                good = before  # its objective has just been found finite
+                objectives.append(objective)
+                bar.set_postfix_str(f"objective {objective:.6g}", refresh=False)
+                bar.update()
+                converged = bool(engine.settled(objectives))
+                if checkpoint:
+                    checkpoint.note(engine, objectives, converged)
         if converged:
             reason = f"converged: the objective changed by less than tol={options.tol:g} a pass"
         engine.finish()
@@ -150,15 +181,13 @@ def progress_bar(show: bool | None, label: str, unit: str, total: int | None) ->
     """By default the bar shows in terminals and notebooks, and stays out of logs."""
     if show is None:
         show = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return tqdm(desc=label, unit=unit, total=total, disable=not show)
+    return tqdm(desc=label, unit=unit, total=total, disable=not (show and cluster.leads()))
 
 
 def finite(factors: Factors) -> dict[str, Any]:
     """For each site, whether its factor is finite. A sum is NaN or infinite if any term is."""
-    return {
-        name: jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(factor)))
-        for name, factor in factors.items()
-    }
+    sums = {name: sum(leaf.sum() for leaf in jax.tree.leaves(f)) for name, f in factors.items()}
+    return {name: jnp.isfinite(x) for name, x in sharding.total(sums).items()}
 
 
 def checked(plan: Plan, reports: Sequence[tuple[Any, Mapping[str, Any]]]) -> float:

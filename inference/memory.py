@@ -2,9 +2,10 @@
 
 import math
 
-import jax
 import numpy as np
 
+from topica.corpus.mapped import MappedCounts
+from topica.inference import sharding
 from topica.inference.blocks import Data
 from topica.inference.plan import Plan, Route
 from topica.inference.survey import float_type
@@ -12,7 +13,8 @@ from topica.inference.survey import float_type
 
 def available() -> int:
     """Bytes free on the device."""
-    if stats := jax.local_devices()[0].memory_stats():
+    spread = sharding.current()
+    if stats := spread.devices[spread.own[0]].memory_stats():
         return int(stats["bytes_limit"] - stats["bytes_in_use"])
     return host_available()
 
@@ -39,8 +41,17 @@ def table_floats(plan: Plan, data: Data, group_limit: int) -> int:
 
 def fit_bytes(plan: Plan, data: Data, block: int) -> int:
     """An estimate of a fit's peak: copies of the state, the counts, and one block's work."""
-    num_docs, num_words = data.counts.shape
-    floats = 8 * data.counts.nnz + table_floats(plan, data, data.group_limit)
+    (num_docs, num_words), spread = data.counts.shape, sharding.current()
+    # A process's CPU devices share its memory.
+    part = (len(spread.own) if spread.on_cpu else 1) / len(spread.devices)
+    streamed = isinstance(data.counts, MappedCounts) and block < num_docs
+    read = min(1, 3 * block / num_docs) if streamed else 1
+    num_docs, block = (
+        math.ceil(part * x) for x in (num_docs * (1 if plan.general else read), block)
+    )
+    floats = math.ceil(8 * part * read * data.counts.nnz) + table_floats(
+        plan, data, data.group_limit
+    )
     floats += 8 * block * num_words * plan.survey.dense
     for name, site in plan.all_sites.items():
         size = math.prod(site.shape)

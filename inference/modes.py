@@ -13,7 +13,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array, lax
 
-from topica.inference import compiled
+from topica.inference import compiled, sharding
 from topica.inference.docs import Block
 from topica.inference.factors import Factors, Point, centres, conjugate_prior
 from topica.inference.loop import Engine, State, checked, finite
@@ -59,20 +59,25 @@ def step(plan: Plan, factors: Factors, block: Block) -> tuple[Factors, Any]:
     trace = plan.survey.program.trace(block, centres(factors)[0])
     by_doc, by_word = _names(plan)
     fn, counts = unwrap(trace[plan.words[0]]["fn"]), block.counts
-    objective = sum(log_prob(plan.sites[n], trace[n]).sum() for n in (by_doc, by_word))
+    priors = [log_prob(plan.sites[n], trace[n]) for n in (by_doc, by_word)]
+    present = (block.weight > 0)[:, None]
     if isinstance(fn, GaussianFactors):
-        objective += fn.log_prob(counts).sum()
+        words = fn.log_prob(counts)
         cross = kernel.project(counts, fn.topics, None)
-        shares = _least_squares(trace[by_doc], fn.shares, cross, fn.topics, fn.scale, INNER_SWEEPS)
+        gram = fn.topics @ fn.topics.T
+        shares = _least_squares(trace[by_doc], fn.shares, cross, gram, fn.scale, INNER_SWEEPS)
         cross = kernel.project_back(counts, shares, None, fn.topics).T
+        cross, gram = sharding.total((cross, shares.T @ (present * shares)))
         topics = _least_squares(
-            trace[by_word], fn.topics.T, cross, shares.T, fn.scale, INNER_SWEEPS, flip=True
+            trace[by_word], fn.topics.T, cross, gram, fn.scale, INNER_SWEEPS, flip=True
         ).T
     else:
         value, doc_ratio, word_ratio = kernel.sweep(counts, fn.shares, fn.topics, None)
-        objective += (value - fn._total_rate() - counts.log_factorials).sum()
+        words = value - fn._total_rate() - counts.log_factorials
         shares = _gamma_mode(plan, trace[by_doc], fn.shares * doc_ratio, fn.topics.sum(1))
-        topics = _gamma_mode(plan, trace[by_word], fn.topics * word_ratio, shares.sum(0)[:, None])
+        totals = sharding.total((fn.topics * word_ratio, (present * shares).sum(0)[:, None]))
+        topics = _gamma_mode(plan, trace[by_word], *totals)
+    objective = sharding.total((present[:, 0] * (words + priors[0])).sum()) + priors[1]
     new = {by_doc: Point(shares), by_word: Point(topics)}
     return new, (objective, finite(new))
 
@@ -86,7 +91,8 @@ def fold_in(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factor
         fn = unwrap(trace[plan.words[0]]["fn"])
         if isinstance(fn, GaussianFactors):
             cross = kernel.project(block.counts, fn.topics, None)
-            return _least_squares(trace[name], 0 * fn.shares, cross, fn.topics, fn.scale, 200)
+            gram = fn.topics @ fn.topics.T
+            return _least_squares(trace[name], 0 * fn.shares, cross, gram, fn.scale, 200)
 
         def body(_: Array, shares: Array) -> Array:
             ratio = kernel.sweep(block.counts, shares, fn.topics, None)[1]
@@ -111,12 +117,12 @@ def _least_squares(
     msg: dict[str, Any],
     value: Array,
     cross: Array,
-    other: Array,
+    gram: Array,
     scale: Any,
     sweeps: int,
     flip: bool = False,
 ) -> Array:
-    """Minimise over `value` (N, K) a column at a time; `cross` is the data times `other`.T."""
+    """Minimise over `value` (N, K) by columns; `cross` is the data times the other factor."""
     prior = unwrap(msg["fn"])
     precision: Any
     if isinstance(prior, dist.Exponential):
@@ -129,7 +135,7 @@ def _least_squares(
     )
     if not flip:
         precision, pull = precision.T, pull.T
-    gram, target = other @ other.T, cross.T + pull
+    target = cross.T + pull
     floor = -jnp.inf if isinstance(prior, dist.Normal) else 0.0
 
     def column(i: Array, rows: Array) -> Array:

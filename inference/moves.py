@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 from scipy import sparse
 
-from topica.inference import clusters, compiled, natural, proposals, trees
+from topica.inference import clusters, compiled, natural, proposals, sharding, trees
 from topica.inference.blocks import Batches
 from topica.inference.coordinate import RESTART_AT, Coordinate
 from topica.inference.docs import Block
@@ -48,6 +48,8 @@ class Moving(Coordinate):
     The loop counts a trial as one pass, so `max_passes` and Ctrl-C bound the search too.
     """
 
+    counters = (*Coordinate.counters, "searched_at")
+
     def __init__(
         self, plan: Plan, batches: Batches, options: Options, seed: int, counts: sparse.csr_array
     ) -> None:
@@ -60,21 +62,22 @@ class Moving(Coordinate):
     def prepare(self) -> None:
         super().prepare()
         plan, expected = self.plan, self.assign.shapes
-        given = self.shapes, self.shapes, self.block, Counts(expected.shares, expected.topics)
+        topics = jax.ShapeDtypeStruct(plan.survey.topics_shape, float_type())
+        given = self.shapes, self.shapes, self.block, Counts(expected.shares, topics)
         self.absorb = compiled.executable(
             ("absorb", plan.identity), partial(absorb, plan), *given, *_pace(NEAR), work="dense"
         )
-        self.still = jax.device_put(jax.tree.map(np.zeros_like, self.noise))
+        self.still = sharding.current().placed(jax.tree.map(np.zeros_like, self.noise))
         self.propose, self.tree = PROPOSERS[plan.likelihood].moves, plan.likelihood is PathMixture
         self.paths = _paths(plan, self.block, self.shapes) if self.tree else None
 
-    def initial(self) -> State:
+    def initial(self, blocks: int | None = None) -> State:
         if self.first is None:
             self.first = super().initial()
             if self.plan.likelihood is Admixture and self.plan.on(Route.OPTAX):
                 # Priors that favour a few topics, as sticks do at their mean, would starve the
                 # others before the words had a say. So fit them to an even use of all topics.
-                size, width = self.assign.shapes.shares.shape
+                size, width = self.counts.shape[0], self.plan.survey.num_shares
                 even = self.rng.dirichlet(np.full(width, min(1, 20 / width)), size)
                 tokens = self.rng.multinomial(self.counts.sum(1).astype(int), even)
                 found = self._absorbed(self.first, Counts(tokens, tokens.T @ self.counts), FAR)[0]
@@ -103,6 +106,13 @@ class Moving(Coordinate):
         if self.searched_at is None or self.passes < self.searched_at + 2 * self.window:
             return False
         return super().settled(objectives)
+
+    def snapshot(self) -> Any:
+        return super().snapshot() if self.search is None or self.searched_at is not None else None
+
+    def restore(self, snapshot: Any) -> None:
+        super().restore(snapshot)
+        self.search = None if self.searched_at is None else iter(())
 
     def _search(self) -> Iterator[float]:
         """Make one trial for each item, which is the objective of the state that is kept."""
@@ -150,7 +160,8 @@ class Moving(Coordinate):
                 factors, self.block, self.still, expected, behind, self.optimizer_state, controls
             )
             state, ahead = self._state(new), self._state({**new, **further})
-            counts = Counts(expected.shares, expected.topics)
+            if learns and (i + 1) % REFIT_EVERY == 0:
+                counts = self._counts(expected)
             objectives.append(checked(self.plan, [report]))
             if i < 2 or (learns and (i + 1) % REFIT_EVERY):
                 continue
@@ -163,15 +174,22 @@ class Moving(Coordinate):
     def _snapshot(self, state: State) -> Snapshot:
         factors = {**state.shared, **state.local[0]}
         expected = self.assign(factors, self.block, np.False_, self.start)
-        counts = Counts(expected.shares, expected.topics)
+        counts = self._counts(expected)
         priors = self._absorbed(state, counts, (0, 0.0))[1]
         arrays = [np.asarray(x, float) for x in (*counts, *priors)]
         return Snapshot(self.counts, *arrays, self.paths)
 
+    def _counts(self, expected: Expected) -> Counts:
+        """In host memory: the documents in order, and the mean of the shards' topics."""
+        shares, topics = sharding.fetch((expected.shares, expected.topics))
+        topics = topics.reshape(-1, *self.plan.survey.topics_shape).mean(0)
+        return Counts(shares[self.batches.slots[0]], topics)
+
     def _absorbed(self, state: State, counts: Counts, pace: tuple[int, float]) -> tuple[State, Any]:
         assert self.first is not None
         given = [{**x.shared, **x.local[0]} for x in (state, self.first)]
-        counts = Counts(*(x.astype(float_type()) for x in counts))
+        parts = self.batches.padded(counts.shares, 0), counts.topics
+        counts = Counts(*(x.astype(float_type()) for x in parts))
         factors, priors = self.absorb(*given, self.block, counts, *_pace(pace))
         return self._state(factors), priors
 
@@ -196,8 +214,13 @@ def absorb(
     fresh = Surrogate(plan, block, first)
     means = {name: fresh.means[name] for name in fresh.conjugate}
     weights, credit = jax.vjp(lambda at: fresh.weights(at, fresh.raw)[0], means)
-    slopes = credit((counts.shares / weights[0], counts.topics / weights[1]))[0]
+    counts, shards = (
+        counts._replace(shares=counts.shares * fresh.present[:, None]),
+        sharding.count(),
+    )
+    slopes = credit((counts.shares / weights[0], counts.topics / (shards * weights[1])))[0]
     sites = {name: means[name] * slope for name, slope in slopes.items()}
+    sites |= sharding.total({name: x for name, x in sites.items() if not plan.sites[name].local})
     expected = Expected(fresh.present, counts.shares, counts.topics, sites, {})
 
     def conjugate(locs: dict[str, Array]) -> tuple[Factors, Factors]:
@@ -213,7 +236,8 @@ def absorb(
         """
         locs, sizes, before = carry
         at = Surrogate(plan, block, conjugate(locs)[0])
-        slope = jax.grad(lambda x: at.total(at.bound(expected, x, x)))(centres(at.factors)[1])
+        bound = sharding.pooled(lambda x: at.total(at.bound(expected, x, x)))
+        slope = jax.grad(bound)(centres(at.factors)[1])
         signs = jax.tree.map(lambda x: jnp.sign(jnp.nan_to_num(x)), slope)
         for name, sign in signs.items():
             agree = sign * before[name]
@@ -230,7 +254,7 @@ def absorb(
     def mean_prior(part: str, like: Array) -> Array:
         prior = priors.get(plan.survey.flows[plan.words[0]][part].same or "")
         value = 1 / like.shape[1] if prior is None else prior.concentration
-        return jnp.broadcast_to(value, like.shape).mean(0)
+        return sharding.mean(jnp.broadcast_to(value, like.shape).mean(0))
 
     return new, (mean_prior("shares", counts.shares), mean_prior("topics", counts.topics))
 

@@ -1,6 +1,7 @@
 """NumPyro's NUTS on the whole corpus, started from an SVI fit."""
 
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ from jax.scipy.special import gammaln
 from numpyro.distributions import biject_to, constraints
 from numpyro.infer import NUTS
 
-from topica.inference import blocks, compiled, memory
+from topica.inference import blocks, cluster, compiled, memory, sharding
 from topica.inference.docs import Block
 from topica.inference.factors import Dirichlet, Factors, conjugate_prior
 from topica.inference.loop import progress_bar
@@ -22,6 +23,7 @@ from topica.inference.program import Trace, Values, log_prob, support_of
 from topica.inference.survey import float_type
 
 CHUNK = 10  # iterations between chances to report progress or to stop
+CHAINS = "<chains>"  # the key of what is sharded
 TARGET_ACCEPTANCE = 0.85
 
 
@@ -54,54 +56,62 @@ def sample(
     options: Options,
     seed: int,
 ) -> Chains | None:
-    """Run the chains in turn, a chunk at a time. Ctrl-C keeps the draws so far, if any."""
+    """Each device runs its chains in turn, a chunk at a time. Ctrl-C keeps the draws so far."""
     latent = [name for name, site in plan.sites.items() if site.kind == "latent"]
     params = {name: estimates[name] for name, site in plan.sites.items() if site.kind == "param"}
     widths = {
         n: _width(factors[n]) for n in latent if plan.sites[n].support is type(constraints.simplex)
     }
-    fixed = jax.device_put((block, params, widths))
+    # As bare leaves, the block is replicated and not sharded.
+    leaves, structure = jax.tree.flatten((block, params, widths))
 
-    def begin(fixed: Any, values: Values, seed: Array) -> Any:
-        jitter, key = jax.random.split(jax.random.PRNGKey(seed))  # the state holds plain arrays
-        position = _position(plan, fixed, values, jitter)
-        return _kernel(plan, fixed).init(key, options.num_warmup, position)
+    def begin(leaves: Any, values: Values, seeds: Any) -> Any:
+        def one(seed: Array) -> Any:
+            jitter, key = jax.random.split(jax.random.PRNGKey(seed))  # the state holds plain arrays
+            position = _position(plan, fixed, values, jitter)
+            return _kernel(plan, fixed).init(key, options.num_warmup, position)
 
-    def advance(fixed: Any, state: Any) -> tuple[Any, Any]:
+        fixed = structure.unflatten(leaves)
+        return {CHAINS: lax.map(one, seeds[CHAINS])}
+
+    def advance(leaves: Any, states: Any) -> Any:
+        fixed, first = structure.unflatten(leaves), jax.tree.map(lambda x: x[0], states[CHAINS])
         kernel = _kernel(plan, fixed)
-        kernel.init(state.rng_key, options.num_warmup, state.z)  # builds the sampler; unused
+        kernel.init(first.rng_key, options.num_warmup, first.z)  # builds the sampler; unused
+        kept = [n for n, site in plan.sites.items() if site.kind in ("latent", "deterministic")]
 
         def one(state: Any, _: None) -> tuple[Any, Any]:
             state = kernel.sample(state, (), {})
             trace = _trace(plan, fixed, state.z)
-            kept = [n for n, site in plan.sites.items() if site.kind in ("latent", "deterministic")]
             return state, (
                 {n: plan.sites[n].held(trace[n]["value"]) for n in kept},
                 state.diverging,
             )
 
-        return lax.scan(one, state, length=CHUNK)
+        found = lax.map(lambda state: lax.scan(one, state, length=CHUNK), states[CHAINS])
+        return [{CHAINS: part} for part in found]
 
-    key = plan.identity, options.num_warmup
+    devices = options.devices or jax.devices()
+    if not sharding.Spread(tuple(devices)).several_hosts:  # a process with none could not take part
+        devices = devices[
+            : math.ceil(options.num_chains / math.ceil(options.num_chains / len(devices)))
+        ]
+    key = plan.identity, options.num_warmup, structure
     start = {name: estimates[name] for name in latent}
-    seeds = np.random.default_rng([seed, 3]).integers(
-        2**31, size=options.num_chains, dtype=np.int32
-    )
-    total = options.num_warmup + options.num_samples
-    rounds = []
-    with progress_bar(options.progress, "nuts", "draw", total) as bar:
-        try:
-            states = [compiled.call(("nuts begin", key), begin, fixed, start, s) for s in seeds]
-            for done in range(0, total, CHUNK):
-                results = [compiled.call(("nuts", key), advance, fixed, state) for state in states]
-                states = [state for state, _ in results]
-                span = slice(max(options.num_warmup - done, 0), total - done)
-                outputs = jax.device_get([output for _, output in results])
-                if done + CHUNK > options.num_warmup:
-                    rounds.append(jax.tree.map(lambda *x, s=span: np.stack(x)[:, s], *outputs))
-                bar.update(min(CHUNK, total - done))
-        except KeyboardInterrupt:
-            pass
+    count = len(devices) * math.ceil(options.num_chains / len(devices))
+    seeds = np.random.default_rng([seed, 3]).integers(2**31, size=count, dtype=np.int32)
+    total, rounds = options.num_warmup + options.num_samples, []
+    bar = progress_bar(options.progress, "nuts", "draw", total)
+    with sharding.over(devices, [CHAINS]), cluster.watching(), bar, suppress(KeyboardInterrupt):
+        leaves = sharding.current().placed(leaves)
+        states = compiled.call(("nuts begin", key), begin, leaves, start, {CHAINS: seeds})
+        for done in range(0, total, CHUNK):
+            states, outputs = compiled.call(("nuts", key), advance, leaves, states)
+            span = np.s_[: options.num_chains, max(options.num_warmup - done, 0) : total - done]
+            outputs = jax.tree.map(lambda x, s=span: x[s], sharding.fetch(outputs[CHAINS]))
+            if done + CHUNK > options.num_warmup:
+                rounds.append(outputs)
+            bar.update(min(CHUNK, total - done))
     return Chains(*jax.tree.map(lambda *x: np.concatenate(x, 1), *rounds)) if rounds else None
 
 

@@ -1,9 +1,12 @@
 """The options of a fit, checked."""
 
 import math
+import os
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
+
+import jax
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,9 @@ class Options:
     learning_rate: float | None = None
     optimizer: Any = None
     progress: bool | None = None
+    devices: Any = None
+    checkpoint: Any = None
+    checkpoint_every: float = 60.0
     num_warmup: int = 500
     num_samples: int = 500
     num_chains: int = 4
@@ -32,6 +38,12 @@ class Options:
             object.__setattr__(self, "learning_rate", positive("learning_rate", self.learning_rate))
         if self.progress not in (None, True, False):
             raise TypeError(f"progress must be True, False or None, not {self.progress!r}")
+        every = positive("checkpoint_every", self.checkpoint_every, or_zero=True)
+        object.__setattr__(self, "checkpoint_every", every)
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise TypeError(f"checkpoint must be a file's path, not {self.checkpoint!r}")
+        if self.devices is not None:
+            object.__setattr__(self, "devices", _devices(self.devices))
         if self.optimizer is None:
             return
         if self.learning_rate is not None:
@@ -40,6 +52,18 @@ class Options:
             raise TypeError(
                 f"optimizer must come from optax, as optax.adam(0.01) does; got {self.optimizer!r}"
             )
+
+
+def _devices(given: Any) -> tuple[Any, ...]:
+    devices = tuple(given) if isinstance(given, list | tuple) else ()
+    if not devices or not all(isinstance(device, jax.Device) for device in devices):
+        raise TypeError(f"devices takes a list such as jax.devices()[:2], not {given!r}")
+    if len(set(devices)) < len(devices) or len({device.platform for device in devices}) > 1:
+        raise ValueError(f"devices must be distinct and of one kind, not {given!r}")
+    hosts = {device.process_index for device in devices}
+    if hosts != {jax.process_index()} and len(hosts) < jax.process_count():
+        raise ValueError("devices must be this process's own, or include some of every process")
+    return devices
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:

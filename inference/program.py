@@ -15,8 +15,7 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.primitives import Messenger
 
 from topica.corpus.covariates import Covariate
-from topica.corpus.lexicon import Lexicon
-from topica.inference.docs import Block, Docs
+from topica.inference.docs import Block, Docs, Facts
 
 Trace = dict[str, dict[str, Any]]
 Values = Mapping[str, Any]
@@ -74,12 +73,12 @@ class Program:
     function: Callable[[Docs], Any]
     num_docs: int
     covariates: Mapping[str, Covariate]
-    lexicon: Lexicon
+    facts: Facts
     sites: Mapping[str, Site] = field(default_factory=dict)
     grouping: str | None = None  # the covariate that it reads through docs.groups
 
     def docs(self, block: Block, weighted: bool = False) -> Docs:
-        return Docs(block, self.num_docs, self.covariates, self.lexicon, weighted=weighted)
+        return Docs(block, self.num_docs, self.covariates, self.facts, weighted=weighted)
 
     def trace(
         self,

@@ -20,6 +20,8 @@ class Counts(NamedTuple):
     shares: Any  # (n, K); for a tree, (n, paths + levels)
     topics: Any  # (K, V)
 
+    by_document = ("shares",)  # type: ignore[misc]
+
 
 class Snapshot(NamedTuple):
     """The corpus, the present expected counts, and the priors that they add to."""

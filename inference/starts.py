@@ -1,5 +1,6 @@
 """Starting topics, as expected counts of shape (K, V)."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,20 +9,23 @@ from scipy import sparse
 from scipy.sparse.linalg import svds
 from scipy.special import softmax
 
+from topica.inference import blocks, sharding
+from topica.inference.sharding import summed
+
 NAMES = ("anchors", "spectral", "resampled", "random", "svd")
 SPECTRAL_WORDS = 10_000  # the most words that are tried as anchors, as in R stm
+SAMPLE_NONZEROS = 8_000_000
 SHORT = 30  # tokens a document, below which the anchors' topics are refined as clusters
 
 
-def starting_counts(
-    init: Any, counts: sparse.csr_array, num_topics: int, seed: int, signed: bool
-) -> np.ndarray:
-    """`init` is one of NAMES, or a checked (K, V) array of weights."""
+def starting_counts(init: Any, corpus: Any, num_topics: int, seed: int, signed: bool) -> np.ndarray:
+    """`init` is one of NAMES, or a checked (K, V) array of weights. `corpus` is the counts."""
     rng = np.random.default_rng([seed, 1])
     if not isinstance(init, str):
-        return init if signed else init / init.sum(1, keepdims=True) * counts.sum() / len(init)
+        return init if signed else init / init.sum(1, keepdims=True) * corpus.sum() / len(init)
     if init == "svd":
-        return _singular(counts, num_topics, rng, signed)
+        return _singular(blocks.in_memory(corpus), num_topics, rng, signed)
+    counts, tokens = _sample(corpus), corpus.sum()
     found = np.zeros((0, counts.shape[1]))
     if init == "anchors":
         found = _anchored(counts, num_topics, rng)
@@ -30,8 +34,26 @@ def starting_counts(
         weight = _resampled(counts, rng, 64.0) if init == "resampled" else 1.0
         found = _spectral(counts, num_topics, weight)
     start = _completed(found, counts, num_topics, rng)
-    short = init == "anchors" and counts.dtype.kind in "iu" and counts.sum(1).mean() < SHORT
-    return _clustered(start, counts) if short else start
+    if init == "anchors" and counts.dtype.kind in "iu" and tokens < SHORT * corpus.shape[0]:
+        start = _clustered(start, counts)
+    return start * (tokens / start.sum())
+
+
+def _sample(corpus: Any) -> sparse.csr_array:
+    """Runs of documents from all over a large corpus, with other processes' rows left empty.
+
+    Every sum over these rows is then `summed` over the processes.
+    """
+    spread, rows = sharding.current(), np.arange(corpus.shape[0])
+    step = math.ceil(corpus.nnz / SAMPLE_NONZEROS)
+    if step == 1 and not spread.several_hosts:
+        return blocks.in_memory(corpus)
+    runs = np.random.default_rng(0).permutation(len(rows) // blocks.RUN + 1)
+    rows = rows[runs[rows // blocks.RUN] % step == 0]
+    own = np.isin(blocks.owners(rows, corpus.shape[0]), spread.own)
+    part = corpus[rows[own]]
+    indptr = part.indptr[np.append(0, np.cumsum(own))]
+    return sparse.csr_array((part.data, part.indices, indptr), (len(rows), corpus.shape[1]))
 
 
 def guided_counts(
@@ -55,7 +77,7 @@ def _completed(
     missing = rng.dirichlet(np.ones(num_topics), counts.shape[1]).T[len(found) :]
     shares = np.vstack([found, missing])
     shares = 0.95 * shares / np.maximum(shares.sum(0), 1e-12) + 0.05 / num_topics
-    return shares * counts.sum(0)
+    return shares * summed(counts.sum(0))
 
 
 def _clustered(start: np.ndarray, counts: sparse.csr_array) -> np.ndarray:
@@ -67,7 +89,7 @@ def _clustered(start: np.ndarray, counts: sparse.csr_array) -> np.ndarray:
     matrix, topics = counts.astype(np.float32), start
     for _ in range(25):
         logs = np.log(topics + 0.1) - np.log((topics + 0.1).sum(1, keepdims=True))
-        topics = (matrix.T @ softmax(matrix @ logs.T.astype(np.float32), axis=1)).T
+        topics = summed(matrix.T @ softmax(matrix @ logs.T.astype(np.float32), axis=1)).T
     return 0.98 * topics + 0.02 * start
 
 
@@ -81,12 +103,12 @@ class _Cooccurrence:
         own = float(counts.dtype.kind in "iu")
         pairs = lengths * (lengths - own)
         self.weight = (weight / np.where(pairs > 0, pairs, np.inf)).astype("f4")
-        self.diagonal = own * (matrix.T @ self.weight)[:, None]
-        self.mass = np.maximum((matrix.T @ (self.weight * (lengths - own)))[:, None], 1e-12)
+        self.diagonal = own * summed(matrix.T @ self.weight)[:, None]
+        self.mass = np.maximum(summed(matrix.T @ (self.weight * (lengths - own)))[:, None], 1e-12)
 
     def times(self, block: np.ndarray) -> np.ndarray:
         spread = self.weight[:, None] * (self.matrix @ block)
-        return self.matrix.T @ spread - self.diagonal * block
+        return summed(self.matrix.T @ spread) - self.diagonal * block
 
 
 def _anchored(
@@ -122,14 +144,16 @@ def _anchored(
     return (weights / weights.sum(1, keepdims=True)).T
 
 
-def _resampled(counts: sparse.csr_array, rng: np.random.Generator, shape: float = 4.0) -> np.ndarray:
+def _resampled(
+    counts: sparse.csr_array, rng: np.random.Generator, shape: float = 4.0
+) -> np.ndarray:
     """Documents' weights: a mild Bayesian bootstrap, so that seeds give truly different starts."""
     return rng.gamma(shape, 1 / shape, counts.shape[0])
 
 
 def _candidates(counts: sparse.csr_array, num_topics: int) -> np.ndarray:
     """The words that may be anchors. A rare word's row is mostly noise, and looks like a corner."""
-    frequency = np.bincount(counts.indices, minlength=counts.shape[1])
+    frequency = summed(np.bincount(counts.indices, minlength=counts.shape[1]))
     enough = np.sort(frequency)[::-1][min(len(frequency), 10 * num_topics) - 1]
     common = max(10, 0.005 * counts.shape[0])
     return np.flatnonzero(frequency >= max(1, min(common, enough)))
@@ -168,11 +192,12 @@ def _spectral(counts: sparse.csr_array, num_topics: int, weight: Any) -> np.ndar
     """
     pairs, size = _Cooccurrence(counts, weight), counts.shape[1]
     candidates = _candidates(counts, num_topics)
-    candidates = candidates[np.argsort(-counts.sum(0)[candidates], kind="stable")[:SPECTRAL_WORDS]]
+    totals = summed(counts.sum(0))
+    candidates = candidates[np.argsort(-totals[candidates], kind="stable")[:SPECTRAL_WORDS]]
     weighted = (sparse.diags_array(pairs.weight) @ pairs.matrix).T.tocsr()
 
     def rows(words: np.ndarray) -> np.ndarray:
-        found = (weighted[words] @ pairs.matrix).toarray()
+        found = summed((weighted[words] @ pairs.matrix).toarray())
         found[np.arange(len(words)), words] -= pairs.diagonal[words, 0]
         return found / pairs.mass[words]
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from topica.inference import ascent, natural, newton
+from topica.inference import ascent, natural, newton, sharding
 from topica.inference.docs import Block
 from topica.inference.factors import Factors, Laplace, centres
 from topica.inference.loop import finite
@@ -15,7 +15,7 @@ from topica.inference.plan import Plan, Route
 from topica.inference.program import Values
 from topica.inference.special import lgamma
 from topica.inference.surrogate import Expected, Surrogate, around
-from topica.likelihoods import PoissonFactors
+from topica.likelihoods import PoissonFactors, kernel
 
 
 class Controls(NamedTuple):
@@ -60,12 +60,13 @@ def update(
     for name in plan.on(Route.NATURAL, local=False):
         offsets = ascent.global_offsets(new, noise)
         target, priors[name] = natural.update(surrogate, expected, new, name, offsets)
-        new[name] = optax.incremental_update(target, factors[name], controls.blend)
+        new[name] = optax.incremental_update(sharding.mean(target), factors[name], controls.blend)
     ahead = carried(new, behind, priors, controls.momentum)
     for name in plan.on(Route.NEWTON):
         # A covariance is large and unchanged: the engine puts it back.
         new[name], ahead[name] = Laplace(new[name].loc, None), Laplace(ahead[name].loc, None)
-    return new, ahead, optimizer_state, (objective(surrogate, expected, noise), finite(new))
+    report = sharding.mean(objective(surrogate, expected, noise)), finite(new)
+    return new, ahead, optimizer_state, report
 
 
 def paces(plan: Plan, controls: Controls) -> dict[str, Array]:
@@ -94,11 +95,15 @@ def fold_in(
 
     Each document stops on its own, so its result does not depend on its neighbours.
     """
+    held = Surrogate(plan, block, {**shared, **local})
+    mean_logs = {name: x for name, x in held.mean_logs.items() if name in shared}
+    fixed = plan.feeding("topics").isdisjoint(local)
+    table = kernel.as_table(held.weights(held.geometric, held.raw)[0][1]) if fixed else None
 
     def body(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         count, local, before, moving = carry
-        surrogate = Surrogate(plan, block, {**shared, **local})
-        expected = surrogate.expect()
+        surrogate = Surrogate(plan, block, {**shared, **local}, mean_logs)
+        expected = surrogate.expect(table=table)
         surrogate.factors |= newton.renewed_if((count % 8 == 0) | (count == 3), surrogate, expected)
         new = update_local(surrogate, expected, surrogate.factors, noise)[0]
         local = jax.tree.map(

@@ -1,5 +1,6 @@
 """From an engine's state to a posterior in host memory that needs no counts."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
-from topica.inference import compiled
+from topica.inference import compiled, sharding
 from topica.inference.blocks import Batches
 from topica.inference.docs import Block
 from topica.inference.factors import (
@@ -24,7 +25,7 @@ from topica.inference.factors import (
     centres,
 )
 from topica.inference.initial import faults, raise_faults
-from topica.inference.loop import State
+from topica.inference.loop import Diverged
 from topica.inference.plan import Plan, Route
 from topica.inference.program import Site, parameter, unwrap
 
@@ -32,40 +33,53 @@ GUIDE_DRAWS = 200
 
 
 def summarise(
-    plan: Plan, batches: Batches, state: State, draws: bool = True
+    plan: Plan,
+    batches: Batches,
+    shared: Factors,
+    documents: Iterable[tuple[Block, Factors]],
+    draws: bool = True,
 ) -> tuple[Factors, dict[str, np.ndarray]]:
     """The factors of all documents, and each site's value at their centres.
 
-    Optimised values become Points, and the guide's sites take factors read from the guide.
+    Optimised values become Points, and the guide's sites take factors read from the guide. A value
+    that is not finite raises Diverged.
     """
-    sites, shared, local = plan.all_sites, list[Any](), []
-    for i, block in enumerate(batches.blocks):
-        factors = {**state.shared, **state.local[i]}
-        read = reader(plan, block, factors, draws)
-        *parts, found = jax.device_get(read(block, factors, np.int32(i)))
-        raise_faults(found)
-        parts[0] = {**jax.device_get(factors), **parts[0]}
-        local.append([{n: x for n, x in part.items() if sites[n].local} for part in parts])
-        if i == 0:
-            shared = [{n: x for n, x in p.items() if not sites[n].local} for p in parts]
-    joined = batches.gather(local)
-    return {**shared[0], **joined[0]}, {**shared[1], **joined[1]}
+    sites, found = plan.all_sites, list[Any]()
+
+    def by_block() -> Iterator[list[Any]]:
+        for i, (block, local) in enumerate(documents):
+            factors = {**shared, **local}
+            new, estimates, flags = reader(plan, block, factors, draws)(block, factors)
+            raise_faults(flags)
+            parts = {**factors, **new}, estimates
+            if i == 0:
+                found[:] = _fetched(parts, [name for name in sites if not sites[name].local])
+            yield _fetched(parts, [name for name in sites if sites[name].local])
+
+    joined = batches.gather(by_block())
+    return {**found[0], **joined[0]}, {**found[1], **joined[1]}
+
+
+def _fetched(parts: tuple[Factors, Factors], names: list[str]) -> list[Any]:
+    found = sharding.fetch([{name: part[name] for name in names if name in part} for part in parts])
+    for name, value in found[1].items():
+        if not np.isfinite(value).all():
+            raise Diverged(repr(name))
+    return found
 
 
 def reader(plan: Plan, block: Block, factors: Factors, draws: bool = True) -> compiled.Executable:
     key, function = ("summary", plan.identity, draws), partial(_read, plan, draws)
     return compiled.executable(
-        key, function, block, factors, np.int32(0), work="sparse" if plan.guide else "brief"
+        key, function, block, factors, work="sparse" if plan.guide else "brief"
     )
 
 
-def _read(
-    plan: Plan, draws: bool, block: Block, factors: Factors, number: Array
-) -> tuple[Any, ...]:
+def _read(plan: Plan, draws: bool, block: Block, factors: Factors) -> tuple[Any, ...]:
     values, raw = centres(factors)
     new: Factors = {}
     if plan.guide is not None:
-        new = _from_guide(plan, block, factors, number, draws)
+        new = _from_guide(plan, block, factors, draws)
         more_values, more_raw = centres(new)
         values, raw = {**values, **more_values}, {**raw, **more_raw}
         raw = {name: x for name, x in raw.items() if name not in values}
@@ -79,7 +93,7 @@ def _read(
     return new, estimates, faults(plan, trace, block)
 
 
-def _from_guide(plan: Plan, block: Block, factors: Factors, number: Array, draws: bool) -> Factors:
+def _from_guide(plan: Plan, block: Block, factors: Factors, draws: bool) -> Factors:
     """The guide's params, and its sites: in closed form where all are independent and standard."""
     assert plan.guide is not None
     guide, given = plan.guide.program, centres(factors)
@@ -103,7 +117,7 @@ def _from_guide(plan: Plan, block: Block, factors: Factors, number: Array, draws
         held = {
             n: guide.sites[n].held(drawn[n]["value"]) for n in names if not guide.sites[n].local
         }
-        key = jax.random.fold_in(jax.random.key(i), number)
+        key = jax.random.fold_in(jax.random.key(i), block.index[0])
         drawn = guide.trace(block, {**given[0], **held}, given[1], key=key)
         return {name: guide.sites[name].held(drawn[name]["value"]) for name in names}
 

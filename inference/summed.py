@@ -13,7 +13,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from topica.inference import ascent, compiled, natural, newton, steps
+from topica.inference import ascent, compiled, natural, newton, sharding, steps
 from topica.inference.coordinate import Coordinate
 from topica.inference.docs import Block
 from topica.inference.factors import Factors
@@ -24,15 +24,12 @@ from topica.inference.surrogate import Surrogate
 
 
 class Summed(Coordinate):
-    @property
-    def minibatch(self) -> bool:
-        return False
+    minibatch = False
 
     def _compile(self, key: Any, optimizer: Any, start: Any) -> None:
-        self.stacked = jax.device_put(jax.tree.map(lambda *x: np.stack(x), *self.batches.blocks))
         shared, local = self.split(self.shapes)
         state = State(shared, (local,) * len(self.batches.blocks))
-        given = np.False_, self.stacked, self.noise, start, self.first_state.shapes
+        given = np.False_, self.batches.blocks, self.noise, start, self.first_state.shapes
         function = partial(sweep, self.plan, optimizer)
         self.sweep = compiled.executable(
             ("summed", key), function, state, state, *given, self._controls()
@@ -45,9 +42,10 @@ class Summed(Coordinate):
         renew: bool = False,
         behind: State | None = None,
         i: int = 0,
+        block: Block | None = None,
     ) -> tuple[State, State, Any]:
         behind, (first, last) = behind or self.state, controls.steps
-        given = np.bool_(renew), self.stacked, self.noise, self.start
+        given = np.bool_(renew), self.batches.blocks, self.noise, self.start
         # Only topics that must be learned from the start are worth a sweep for every step.
         for number in range(first, max(last if controls.hold else 0, first + 1)):
             own = controls._replace(steps=np.array([number, last], np.int32))
@@ -64,13 +62,13 @@ def sweep(
     state: State,
     behind: State,
     renew: Array,
-    blocks: Block,
+    blocks: list[Block],
     noise: Values,
     start: Array,
     optimizer_state: Any,
     controls: steps.Controls,
 ) -> tuple[State, State, Any, Any]:
-    """As `steps.update`, for all the `blocks`, which are stacked along a first axis."""
+    """As `steps.update`, for all the `blocks`."""
     shared, conjugate = state.shared, plan.on(Route.NATURAL, local=False)
     params = {name: shared[name] for name in plan.on(Route.OPTAX)}
     # One draw serves the gradient, the rates and the objective, which then share their tables.
@@ -84,7 +82,7 @@ def sweep(
         offsets = ascent.global_offsets(shared, noise)
         targets = {n: natural.update(surrogate, expected, new, n, offsets) for n in conjugate}
         own = {name: new[name] for name in local}
-        spreads = ascent.local_offsets(surrogate.factors, noise)
+        spreads = ascent.local_offsets(surrogate, noise)
         gradient = jax.grad(ascent.loss(surrogate, expected, noise, spreads))(params)
         sums = targets, gradient, steps.objective(surrogate, expected, noise)
         return sums, (own, {**own, **steps.carried(own, earlier, priors, controls.momentum)})
@@ -94,10 +92,11 @@ def sweep(
         return jax.tree.map(jnp.add, total, sums), found
 
     count = len(state.local)
-    inputs = blocks, *(jax.tree.map(lambda *x: jnp.stack(x), *s.local) for s in (state, behind))
+    parts = blocks, state.local, behind.local
+    inputs = [jax.tree.map(lambda *x: jnp.stack(x), *part) for part in parts]
     shapes = jax.eval_shape(visit, *jax.tree.map(lambda x: x[0], inputs))[0]
     totals, (local, ahead) = lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), inputs)
-    targets, gradient, objective = jax.tree.map(lambda x: x / count, totals)
+    targets, gradient, objective = jax.tree.map(lambda x: x / count, sharding.mean(totals))
 
     new, priors = dict(shared), {}
     for name in conjugate:

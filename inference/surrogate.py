@@ -33,6 +33,8 @@ class Expected(NamedTuple):
     sites: dict[str, Array]  # the same tokens, credited to the conjugate sites
     mean_logs: dict[str, Array]  # E[log x] of those sites, which is dear to compute again
 
+    by_document = ("value", "shares", "topics", "sites")  # type: ignore[misc]  # a shard's own
+
 
 class Surrogate:
     """A block, and the posterior factors at which its tokens are assigned."""
@@ -41,10 +43,13 @@ class Surrogate:
         self.plan, self.block, self.factors = plan, block, factors
         self.means, self.raw = centres(factors)
         self.conjugate = plan.on(Route.NATURAL, Route.DAMPED)
-        self.mean_logs = mean_logs or {name: factors[name].mean_log() for name in self.conjugate}
+        known = mean_logs or {}
+        self.mean_logs = {
+            n: known[n] if n in known else factors[n].mean_log() for n in self.conjugate
+        }
         self.geometric = {n: jnp.maximum(jnp.exp(x), SITE_FLOOR) for n, x in self.mean_logs.items()}
         self.present = (block.weight > 0).astype(block.weight.dtype)
-        self.scale = block.weight.max()
+        self.scale = jnp.maximum(block.weight.max(), 1)  # a shard may be all padding
 
     def trace(self, values: Values, raw: Values) -> Any:
         return self.plan.survey.program.trace(self.block, {**self.means, **values}, raw)
@@ -60,8 +65,11 @@ class Surrogate:
             pair = self.likelihood({}, raw)._scaled(pair[0]), pair[1]
         return jax.tree.map(lambda x: x + FACTOR_FLOOR, pair), fn.group
 
-    def expect(self, start: tuple[Array, Array] | None = None) -> Expected:
-        """Assign the tokens. `start` is (whether to use, topic counts (K, V) to use instead)."""
+    def expect(self, start: tuple[Array, Array] | None = None, table: Any = None) -> Expected:
+        """Assign the tokens. `start` is (whether to use, topic counts (K, V) to use instead).
+
+        With `table`, the kernel's form of topics that are held, only documents need be credited.
+        """
         counts = self.block.counts
         weights: Any = partial(self.weights, raw=self.raw)
         (shares, topics), credit, group = jax.vjp(weights, self.geometric, has_aux=True)
@@ -74,6 +82,9 @@ class Surrogate:
         elif self.plan.likelihood is PathMixture:
             sweep = self.likelihood({}, self.raw)._sweep
             value, by_doc, by_word = sweep(counts, shares, topics, self.present)
+        elif table is not None:
+            value, by_doc = kernel.sweep_documents(counts, shares, table, group)
+            by_word = jnp.zeros_like(topics)
         else:
             value, by_doc, by_word = kernel.sweep(counts, shares, topics, group)
         if start is not None:

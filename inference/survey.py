@@ -17,9 +17,8 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.distributions.transforms import Transform
 
 from topica.corpus.covariates import Covariate, freeze
-from topica.corpus.lexicon import Lexicon
 from topica.inference.dependence import COUNTS, Flow, analyse
-from topica.inference.docs import PLATE, Block, Docs, covariate_key
+from topica.inference.docs import PLATE, Block, Docs, Facts, covariate_key
 from topica.inference.program import Program, Site, Supply, support_of, unchecked, unwrap
 from topica.likelihoods.distributions import TopicLikelihood
 from topica.likelihoods.layout import DENSE_HINT, SparseCounts
@@ -62,13 +61,13 @@ def survey(
     num_words: int,
     num_topics: int,
     covariates: Mapping[str, Covariate],
-    lexicon: Lexicon,
+    facts: Facts,
     metadata: pd.DataFrame | None = None,
 ) -> Survey:
     """Trace `function`. Covariates that it is the first to read are frozen from `metadata`."""
     frozen = dict(covariates)
     taken = [num_docs, num_words, num_topics, num_topics - 1, num_words - 1]
-    given = num_docs, num_words, frozen, lexicon, metadata
+    given = num_docs, num_words, frozen, facts, metadata
     sites, dense, grouping = _discover(function, first := _markers(taken), *given)
     size, present = _markers(taken + [len(getattr(c, "levels", ())) for c in frozen.values()])
     if (size, present) != first:
@@ -78,7 +77,7 @@ def survey(
             f"site {partial[0]!r} has a value for each group in the block, which changes from "
             "block to block; give it one for each of the `.size` levels, and index it by `.present`"
         )
-    program = Program(function, num_docs, frozen, lexicon, sites, grouping)
+    program = Program(function, num_docs, frozen, facts, sites, grouping)
 
     distributions = [name for name, site in sites.items() if site.family]
     classes: list[Any] = []
@@ -167,7 +166,7 @@ def _discover(
     num_docs: int,
     num_words: int,
     covariates: dict[str, Covariate],
-    lexicon: Lexicon,
+    facts: Facts,
     metadata: pd.DataFrame | None,
 ) -> tuple[dict[str, Site], bool, str | None]:
     sites: dict[str, Site] = {}
@@ -191,7 +190,7 @@ def _discover(
 
     def run(block: Block) -> None:
         nonlocal dense, grouping
-        docs = Docs(block, num_docs, covariates, lexicon, discover=covariate)
+        docs = Docs(block, num_docs, covariates, facts, discover=covariate)
         seed = handlers.seed(rng_seed=0)
         with unchecked(), handlers.trace() as trace, seed, Supply({}, {}, fill=zeros):
             function(docs)

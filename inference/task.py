@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from topica.corpus.covariates import Covariate
-from topica.corpus.lexicon import Lexicon
-from topica.inference.docs import Docs
+from topica.inference.docs import Docs, Facts
 from topica.inference.plan import Plan, make_plan
 from topica.inference.survey import Survey, survey
 
@@ -20,7 +19,7 @@ class Task:
     guide: Callable[..., Any] | None
     num_topics: int
     settings: Mapping[str, Any]
-    lexicon: Lexicon
+    facts: Facts
     point: bool = False
     general: bool = False
 
@@ -37,7 +36,7 @@ class Task:
             def bound(docs: Docs) -> Any:
                 return function(docs, self.num_topics, **self.settings)
 
-            return survey(bound, *shape, self.num_topics, known, self.lexicon, metadata)
+            return survey(bound, *shape, self.num_topics, known, self.facts, metadata)
 
         own, guide = traced(self.program, covariates), None
         if self.guide is not None:

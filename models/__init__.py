@@ -15,6 +15,7 @@ from topica.models.lda import LDA
 from topica.models.lsa import LSA
 from topica.models.narrative import NarrativeTM
 from topica.models.nmf import NMF
+from topica.models.online_lda import OnlineLDA
 from topica.models.pf import PF
 from topica.models.prodlda import ProdLDA
 from topica.models.sage import SAGE
@@ -47,6 +48,7 @@ __all__ = [
     "IdealPointTM",
     "InfoCTM",
     "NarrativeTM",
+    "OnlineLDA",
     "ProdLDA",
     "SeededLDA",
     "Wordfish",

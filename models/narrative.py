@@ -58,7 +58,7 @@ def splines(positions: Any, df: int) -> Any:
 
 
 class NarrativeFit(Fit):
-    """Its `doc_topic` has a row for each document, and the sites of `estimates` for each passage."""
+    """Its `doc_topic` has a row for each document, and `estimates` have one for each passage."""
 
     def trajectory(self, positions: Any = POSITIONS) -> np.ndarray:
         """Each topic's prevalence at positions from 0 (the start) to 1 (the end), (n, K)."""

@@ -54,10 +54,10 @@ def first_alpha(num_topics: int) -> float:
 
 def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None) -> Array:
     """The site `doc_topic`, (n, K). Its Dirichlet prior is `alpha`, or else a learned param."""
-    prior = jnp.full(num_topics, alpha or first_alpha(num_topics))
+    # A prior that outweighs a short document would flatten its shares, and then fit them.
+    first = min(first_alpha(num_topics), docs.typical_length / (8 * num_topics))
+    prior = jnp.full(num_topics, alpha or first)
     if alpha is None:
-        # A prior that outweighs a short document would flatten its shares, and then fit them.
-        prior = jnp.minimum(prior, (docs.lengths.mean() + 1) / (6 * num_topics))
         prior = numpyro.param("alpha", prior, constraint=constraints.positive)
     with docs.plate():
         return numpyro.sample("doc_topic", dist.Dirichlet(prior))
@@ -94,7 +94,7 @@ def topic_weights(docs: Docs, num_topics: int, eta: float | None, rate: float = 
 
 
 class MultivariateNormal(dist.MultivariateNormal):
-    """For many documents under one covariance: a matrix product replaces their triangular solves."""
+    """For many documents under one covariance: one matrix product, and no triangular solves."""
 
     def log_prob(self, value: Any) -> Array:
         size = self.event_shape[0]

@@ -132,7 +132,8 @@ class WordfishFit(ScalingFit):
         if lengths.any():
             held = dict(zip(("frequency", "slope"), self._word_effects, strict=True))
             model = Model(_new_texts, 1, guide=AutoDelta, settings=held)
-            fit = model.fit(documents.subset(lengths > 0), tol=TOL, progress=False)
+            known, device = documents.subset(lengths > 0), jax.local_devices()[:1]
+            fit = model.fit(known, tol=TOL, progress=False, devices=device)
             found[lengths > 0] = fit.estimates["raw_position"]
         return self._with_errors(found, lengths, ids)
 

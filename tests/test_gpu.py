@@ -25,7 +25,7 @@ def planted():
 def test_the_kernel_matches_numpy(planted, head):
     dense, shares, topics = planted
     shares, topics, matrix = shares + 1e-3, topics + 1e-6, sparse.csr_array(dense)
-    layout = choose_layout([matrix], K, head=head)
+    layout = choose_layout([matrix], K, head=head, on_cpu=False)
     assert bool(len(layout.head_words)) == head
     with jax.default_matmul_precision("highest"):
         found = jax.jit(kernel.sweep)(pack(matrix, layout, np.float32), shares, topics, None)

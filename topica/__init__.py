@@ -22,13 +22,16 @@ if TYPE_CHECKING:
     from topica.analysis import search_k as search_k
     from topica.analysis.effects import estimate_effect as estimate_effect
     from topica.corpus import Corpus as Corpus
+    from topica.corpus.disk import DiskCorpus as DiskCorpus
     from topica.fitted.fit import Fit as Fit
     from topica.fitted.model import Model as Model
     from topica.fitted.topics import Topics as Topics
+    from topica.inference.cluster import join_cluster as join_cluster
     from topica.likelihoods import Admixture as Admixture
     from topica.likelihoods import GaussianFactors as GaussianFactors
     from topica.likelihoods import Mixture as Mixture
     from topica.likelihoods import PoissonFactors as PoissonFactors
+    from topica.likelihoods.paths import PathMixture as PathMixture
     from topica.models import CPF as CPF
     from topica.models import CSPF as CSPF
     from topica.models import CTM as CTM
@@ -50,6 +53,7 @@ if TYPE_CHECKING:
     from topica.models import IdealPointTM as IdealPointTM
     from topica.models import InfoCTM as InfoCTM
     from topica.models import NarrativeTM as NarrativeTM
+    from topica.models import OnlineLDA as OnlineLDA
     from topica.models import ProdLDA as ProdLDA
     from topica.models import SeededLDA as SeededLDA
     from topica.models import Wordfish as Wordfish
@@ -60,6 +64,9 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "topica.corpus": ["Corpus"],
     "topica.likelihoods": ["Admixture", "GaussianFactors", "Mixture", "PoissonFactors"],
+    "topica.corpus.disk": ["DiskCorpus"],
+    "topica.likelihoods.paths": ["PathMixture"],
+    "topica.inference.cluster": ["join_cluster"],
     "topica.fitted.model": ["Model"],
     "topica.fitted.fit": ["Fit"],
     "topica.fitted.topics": ["Topics"],
@@ -79,6 +86,7 @@ _EXPORTS = {
         "LSA",
         "NMF",
         "NarrativeTM",
+        "OnlineLDA",
         "PF",
         "ProdLDA",
         "SAGE",

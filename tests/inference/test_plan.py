@@ -14,6 +14,7 @@ from numpyro.infer.autoguide import AutoDelta, AutoNormal
 import topica
 from topica.corpus.lexicon import Lexicon
 from topica.inference.dependence import OTHER_DOCUMENTS
+from topica.inference.docs import Facts
 
 D, V, K = 12, 7, 3
 METADATA = pd.DataFrame({"stars": np.arange(D) / 2, "author": list("abcd") * 3})
@@ -23,7 +24,7 @@ MIX = np.full((K, K), 1 / K)
 
 def planned(program, words_only=False, **model):
     model = program if isinstance(program, topica.Model) else topica.Model(program, K, **model)
-    return model._task(Lexicon()).plan((D, V), {}, METADATA, words_only=words_only)
+    return model._task(Facts(Lexicon(), 100)).plan((D, V), {}, METADATA, words_only=words_only)
 
 
 def topics(docs, size=K):

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topica.corpus import inputs
+from topica.corpus import inputs, mapped
 from topica.corpus.messages import some, warn
 from topica.corpus.order import TokenOrder, encode
-from topica.corpus.pruning import Pruning, common_word_limit
+from topica.corpus.pruning import Pruning, Usage, common_word_limit
 from topica.corpus.text import Recipe, resolve_stopwords
 
 # From this many documents on, a word that only one of them uses is pruned by default.
-_PRUNE_FROM = 100
+PRUNE_FROM = 100
 
 
 class Corpus:
@@ -164,7 +164,7 @@ class Corpus:
         items = inputs.as_list(texts, "texts")
         table = inputs.document_table(texts, len(items), metadata, id)
         checked = inputs.text_list(items, table.index)
-        large = sum(bool(text and text.strip()) for text in checked) >= _PRUNE_FROM
+        large = sum(bool(text and text.strip()) for text in checked) >= PRUNE_FROM
         pruning = Pruning(2 if large and min_df is None else min_df, max_df, max_features)
         recipe = Recipe.build(language, stopwords, extra_stopwords, stem, ngrams, tokenizer)
 
@@ -181,8 +181,8 @@ class Corpus:
                 "stop words are removed: check stopwords=, or pass your own tokenizer=."
             )
         if large and min_df is None and max_df is None:
-            pruning = Pruning(2, common_word_limit(corpus.counts, words), max_features)
-        reasons = [_why_empty(text, recipe) for text in checked]
+            pruning = Pruning(2, common_word_limit(Usage.of(corpus.counts), words), max_features)
+        reasons = [why_empty(text, recipe) for text in checked]
         return corpus._pruned(pruning, reasons)
 
     @classmethod
@@ -264,7 +264,7 @@ class Corpus:
         texts: Sequence[str | None] | None = None,
     ) -> "Corpus":
         """Wrap parts that are known to agree; nothing is checked or dropped."""
-        corpus = object.__new__(cls)
+        corpus = object.__new__(Corpus)
         corpus.counts = counts if isinstance(counts, sparse.csr_array) else sparse.csr_array(counts)
         corpus.vocabulary, corpus.metadata = list(vocabulary), metadata
         corpus.dropped = pd.DataFrame({"reason": pd.array([], dtype=str)}, metadata.index[:0])
@@ -274,27 +274,30 @@ class Corpus:
     @property
     def num_docs(self) -> int:
         """The number of documents, D."""
-        return int(self.counts.shape[0])
+        return int(self._rows.shape[0])
 
     @property
     def num_words(self) -> int:
         """The size of the vocabulary, V."""
-        return int(self.counts.shape[1])
+        return int(self._rows.shape[1])
+
+    @property
+    def _rows(self) -> Any:
+        """The counts for a reader that takes only some rows at a time."""
+        return self.counts
 
     def __len__(self) -> int:
         return self.num_docs
 
     def __repr__(self) -> str:
-        total = self.counts.sum()
-        size = (
-            f"total weight {total:,.6g}" if self.counts.dtype.kind == "f" else f"{total:,} tokens"
-        )
+        total = self._rows.sum()
+        size = f"total weight {total:,.6g}" if self._rows.dtype.kind == "f" else f"{total:,} tokens"
         parts = [f"{self.num_docs:,} documents, {self.num_words:,} words, {size}"]
         if len(self.dropped):
             parts.append(f"{len(self.dropped):,} dropped")
         if len(self.metadata.columns):
             parts.append(f"metadata: {some(self.metadata.columns, 8)}")
-        return f"<Corpus: {'; '.join(parts)}>"
+        return f"<{type(self).__name__}: {'; '.join(parts)}>"
 
     def subset(self, rows: Any) -> "Corpus":
         """Some of the documents, with the same vocabulary and text options.
@@ -319,7 +322,7 @@ class Corpus:
 
     def _take(self, rows: np.ndarray) -> "Corpus":
         taken = self._from_parts(
-            self.counts[rows],
+            self._rows[rows],
             self.vocabulary,
             self.metadata.take(rows),
             self._recipe,
@@ -336,8 +339,7 @@ class Corpus:
         if not self.counts.nnz:
             raise ValueError(f"Every document is empty: {'; '.join(sorted(set(reasons)))}.")
         corpus, had_words = self, np.diff(self.counts.indptr) > 0
-        keep = pruning.keep(self.counts)
-        if not keep.all():
+        if pruning != Pruning() and not (keep := pruning.keep(Usage.of(self.counts))).all():
             columns = np.flatnonzero(keep)
             corpus = self._from_parts(
                 self.counts[:, columns].sorted_indices(),
@@ -366,14 +368,19 @@ class Corpus:
             counts = counts.copy()
             counts.sum_duplicates()
             counts.eliminate_zeros()
-        digest = hashlib.sha256(json.dumps([len(self), self.vocabulary]).encode())
-        for values, dtype in (counts.indptr, "<i8"), (counts.indices, "<i8"), (counts.data, "<f8"):
-            for start in range(0, len(values), 2**20):
-                digest.update(values[start : start + 2**20].astype(dtype).tobytes())
-        return digest.hexdigest()
+        return fingerprint(counts, self.vocabulary)
 
 
-def _why_empty(text: str | None, recipe: Recipe) -> str:
+def fingerprint(counts: Any, vocabulary: list[str]) -> str:
+    digest = hashlib.sha256(json.dumps([counts.shape[0], vocabulary]).encode())
+    for values, dtype in (counts.indptr, "<i8"), (counts.indices, "<i8"), (counts.data, "<f8"):
+        for start in range(0, len(values), 2**20):
+            digest.update(values[start : start + 2**20].astype(dtype).tobytes())
+            mapped.release(values)
+    return digest.hexdigest()
+
+
+def why_empty(text: str | None, recipe: Recipe) -> str:
     if text is None:
         return "missing text"
     if not text.strip():

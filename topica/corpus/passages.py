@@ -1,5 +1,6 @@
 """Cutting documents into passages, and putting passages back together."""
 
+import itertools
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -125,6 +126,6 @@ class _Texts(Sequence[Any]):
         cuts = np.array([0, *(m.end() for m in found if m[0] in _SENTENCE_ENDS), len(text)])
         sizes = [
             sum(token in self.known for token in recipe.tokenize(text[a:b]))
-            for a, b in zip(cuts[:-1], cuts[1:], strict=True)
+            for a, b in itertools.pairwise(cuts)
         ]
         return text, cuts, order.offsets[parent] + np.cumsum([0, *sizes])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,19 @@ from topica.corpus.messages import some, warn
 
 _COMMON_ABOVE = 0.8
 _PROSE_WORDS = 1000  # with fewer distinct words, one that is everywhere may well be a topic's own
+
+
+class Usage(NamedTuple):
+    """How the documents that have any word use each of the V words."""
+
+    num_docs: int
+    docs: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def of(cls, counts: sparse.csr_array) -> "Usage":
+        sums = (np.bincount(counts.indices, x, counts.shape[1]) for x in (None, counts.data))
+        return cls(int(np.count_nonzero(np.diff(counts.indptr))), *sums)
 
 
 @dataclass(frozen=True)
@@ -32,18 +46,16 @@ class Pruning:
         if size is not None and not (_is_number(size, Integral) and size >= 1):
             raise ValueError(f"max_features must be a positive int or None; got {size!r}.")
 
-    def keep(self, counts: sparse.csr_array) -> np.ndarray:
+    def keep(self, usage: Usage) -> np.ndarray:
         """Which columns pass, as a (V,) mask. Shares are of the documents that have any word."""
-        keep = np.ones(counts.shape[1], bool)
-        if self == Pruning() or not counts.nnz:
+        num_docs, docs, totals = usage
+        keep = np.ones(len(docs), bool)
+        if self == Pruning() or not num_docs:
             return keep
-        num_docs = np.count_nonzero(np.diff(counts.indptr))
-        docs = np.bincount(counts.indices, minlength=len(keep))
         for limit, passes in (self.min_df, np.greater_equal), (self.max_df, np.less_equal):
             if limit is not None:
                 keep &= passes(docs if isinstance(limit, Integral) else docs / num_docs, limit)
 
-        totals = np.bincount(counts.indices, counts.data, minlength=len(keep))
         if self.max_features is not None:
             by_frequency = np.argsort(-totals, kind="stable")
             keep[by_frequency[keep[by_frequency]][self.max_features :]] = False
@@ -60,15 +72,14 @@ class Pruning:
         return keep
 
 
-def common_word_limit(counts: sparse.csr_array, words: list[str]) -> float | None:
+def common_word_limit(usage: Usage, words: list[str]) -> float | None:
     """The default `max_df`. Long documents share words that would head every topic."""
     if len(words) < _PROSE_WORDS:
         return None
-    docs = np.bincount(counts.indices, minlength=len(words))
-    common = np.flatnonzero(docs / np.count_nonzero(np.diff(counts.indptr)) > _COMMON_ABOVE)
+    common = np.flatnonzero(usage.docs / usage.num_docs > _COMMON_ABOVE)
     if not len(common):
         return None
-    totals = counts[:, common].sum(0)
+    totals = usage.totals[common]
     named = some((words[j] for j in common[np.argsort(-totals, kind="stable")]), 8)
     warn(
         f"Removed {len(common)} words that over {_COMMON_ABOVE:.0%} of the documents use "

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from topica.corpus import mapped
 from topica.inference.program import Site
 
 Adapter = Callable[[Mapping[str, np.ndarray]], tuple[Any, Any]]
@@ -56,6 +57,24 @@ def adapt(
             "softmax so with numpyro.deterministic"
         )
     return _normalised(topics), _normalised(shares * topics.sum(1))
+
+
+def adapt_all(
+    adapter: Adapter | None, sites: Mapping[str, np.ndarray], signed: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `adapt`. Shares that lie in a file go to another, a part at a time."""
+    if adapter or not isinstance(found := sites["doc_topic"], np.memmap):
+        return adapt(adapter, sites, signed)
+    topics, shares = (
+        adapt(None, {**sites, "doc_topic": found[:1]}, signed)[0],
+        mapped.scratch(found.shape, float),
+    )
+    totals = sites["topic_word"].sum(1, float, keepdims=True)
+    for start in range(0, len(found), 2**14):
+        part = {"topic_word": totals, "doc_topic": found[start : start + 2**14]}
+        shares[start : start + 2**14] = adapt(None, part, signed)[1]
+        mapped.release(found, shares)
+    return topics, shares
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

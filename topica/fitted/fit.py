@@ -19,6 +19,7 @@ from topica.fitted.record import Record
 from topica.fitted.topics import Topics
 from topica.inference import draws, driver, memory, starts
 from topica.inference.axes import name_axes
+from topica.inference.docs import Facts
 from topica.inference.factors import UNCONSTRAINED, Point, Samples
 from topica.inference.options import Options, whole
 from topica.inference.plan import Plan
@@ -34,6 +35,7 @@ class Fit(Topics):
     `Model.fit` and `topica.load` make these; the constructor is not public.
     """
 
+    _recorded = True
     _fitted_as: tuple[Any, Any] | None = None  # precision and program identity; never saved
 
     def __init__(self, record: Record, model: "Model | None", options: Options) -> None:
@@ -56,6 +58,7 @@ class Fit(Topics):
         self._record, self._model, self._options = record, model, options
         self._recipe, self._provenance = record.recipe, record.provenance
         self._lexicon = stack.lexicon(record.vocabulary, record.recipe, record.sides)
+        self._facts = Facts(self._lexicon, record.lengths.mean())
         self._prior_columns = record.prior_columns
         self._has_uncertainty = not all(isinstance(f, Point) for f in record.factors.values())
 
@@ -160,7 +163,7 @@ class Fit(Topics):
             }
         axes = None
         if self._model is not None:
-            axes = name_axes(self._model._task(self._lexicon), self._plan())
+            axes = name_axes(self._model._task(self._facts), self._plan())
         return to_arviz(record, chains, axes)
 
     def simulate(self, seed: int = 0) -> Corpus:
@@ -180,14 +183,15 @@ class Fit(Topics):
         """Write one file, atomically, that `topica.load` opens without the corpus.
 
         It holds the ids, the covariates that the model read, and the text recipe: no text, and
-        of the counts only the total of each word and of each document.
+        of the counts only the total of each word and of each document. In a cluster, only
+        process 0 writes.
         """
         storage.write(path, self._record, self.topic_names)
 
     def _plan(self, words_only: bool = False) -> Plan:
         record = self._record
         shape = len(record.lengths), len(record.vocabulary)
-        plan = self.model._task(self._lexicon).plan(shape, record.covariates, words_only=words_only)
+        plan = self.model._task(self._facts).plan(shape, record.covariates, words_only=words_only)
         now = {
             name: shape[:1] * site.local + site.shape
             for name, site in plan.sites.items()
@@ -243,7 +247,7 @@ class Fit(Topics):
 
     def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> "Fit":
         """The same model and options on another corpus, by SVI and without a progress bar."""
-        options = dataclasses.replace(self._options, method="svi", progress=False)
+        options = dataclasses.replace(self._options, method="svi", progress=False, checkpoint=None)
         if init is None and self._provenance["options"]["init"] in starts.NAMES:
             init = self._provenance["options"]["init"]
         return fitting.fit(self.model._replace(seed=seed), corpus, options, init)

@@ -1,23 +1,21 @@
 """Running the driver for a model, and assembling the result."""
 
 import dataclasses
-import platform
 import warnings
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
-import numpyro
 import pandas as pd
 
-import topica
 from topica.corpus import Corpus, passages, stack
 from topica.fitted import adapters
+from topica.fitted.provenance import identity, provenance
 from topica.fitted.record import Record
-from topica.fitted.settings import encode_settings
 from topica.fitted.topics import Topics
-from topica.inference import blocks, driver, loop, nuts, pooling, starts
+from topica.inference import blocks, cluster, driver, loop, nuts, pooling, starts
 from topica.inference.axes import name_axes
+from topica.inference.checkpoint import Checkpoint
+from topica.inference.docs import Facts
 from topica.inference.factors import Factors, Point, Samples
 from topica.inference.options import Options
 from topica.inference.plan import Plan
@@ -29,26 +27,41 @@ if TYPE_CHECKING:
     from topica.fitted.model import Model
 
 
-def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
+def fit(
+    model: "Model", corpus: Corpus, options: Options, init: Any, earlier: "Fit | None" = None
+) -> "Fit":
+    """`earlier` is a fit to other documents over the same words, from which to go on."""
     documents, model = corpus, model._for(corpus)
     corpus, parents = prepared(model, documents)
-    counts = corpus.counts
+    counts = corpus._rows
     lexicon = stack.lexicon(corpus.vocabulary, corpus._recipe, documents._sides)
-    plan = model._task(lexicon).plan(counts.shape, {}, corpus.metadata)
+    facts = Facts(lexicon, np.asarray(counts.sum(1), float).mean())
+    plan = model._task(facts).plan(counts.shape, {}, corpus.metadata)
     if model.adapter is None:
         adapters.check_default(plan.sites, counts.shape[1])
     data = blocks.Data.encode(counts, corpus.metadata, plan.survey)
     if options.method == "nuts":
         nuts.require_memory(plan, data, options)
     init = model.default_init if init is None else init
-    if callable(init) and init == model.default_init:
-        init = _first_fit(init(model.num_topics, seed=model.seed), corpus, options)
-    init = _start(init, corpus.vocabulary, driver.signed(plan))
+    staged = callable(init) and init == model.default_init
+    init = init if staged else _start(init, corpus.vocabulary, driver.signed(plan))
+    arrays: dict[str, np.ndarray] = {}
+    made, checkpoint = provenance(model, documents, options, init, arrays), None
+    if options.checkpoint is not None:
+        fixed = identity(made, plan, data, None if staged else init)
+        checkpoint = Checkpoint(options.checkpoint, fixed, options.checkpoint_every)
+    if checkpoint and checkpoint.resumes:
+        init = "random"  # the cheapest, since it is overwritten
+    elif staged:
+        first = _first_fit(init(model.num_topics, seed=model.seed), corpus, options)
+        init = _start(first, corpus.vocabulary, driver.signed(plan))
+    if earlier is not None:
+        seen = earlier._provenance.get("earlier_documents", 0) + len(earlier.doc_ids)
+        data, made = dataclasses.replace(data, seen=seen), made | {"earlier_documents": seen}
 
-    solution = driver.solve(plan, data, model.num_topics, init, options, model.seed)
+    given = options, model.seed, checkpoint, earlier and earlier._record.factors
+    solution = driver.solve(plan, data, model.num_topics, init, *given)
     with loop.uninterrupted():
-        arrays: dict[str, np.ndarray] = {}
-        made = _provenance(model, documents, options, init, arrays)
         record = _record(model, corpus, plan, solution, made)
     if options.method == "nuts" and solution.outcome.aborted:
         reason = f"NUTS did not run, and this is its SVI start: {record.stop_reason}"
@@ -66,7 +79,7 @@ def fit(model: "Model", corpus: Corpus, options: Options, init: Any) -> "Fit":
         )
         result = model.result_type(record, model, options)
     result._fitted_as = float_type(), plan.survey.identity
-    if not record.converged:
+    if not record.converged and earlier is None and cluster.leads():
         warnings.warn(f"The fit did not converge: {record.stop_reason}.", stacklevel=3)
     return result
 
@@ -86,9 +99,8 @@ def _first_fit(model: "Model", corpus: Corpus, options: Options) -> "Fit":
     """A simpler model's fit, to start from. It need not have converged."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The fit did not converge")
-        own = Options(
-            max_passes=options.max_passes, batch_size=options.batch_size, progress=options.progress
-        )
+        kept = "batch_size", "progress", "devices"
+        own = Options(**{name: getattr(options, name) for name in kept})
         first = fit(model, corpus, own, None)
     if first.stop_reason.startswith("interrupted"):
         raise KeyboardInterrupt
@@ -104,10 +116,10 @@ def _record(
     corpus: Corpus,
     plan: Plan,
     solution: driver.Solution,
-    provenance: dict[str, Any],
+    made: dict[str, Any],
 ) -> Record:
-    counts, signed = corpus.counts, driver.signed(plan)
-    topic_word, doc_topic = adapters.adapt(model.adapter, solution.estimates, signed)
+    counts, signed = corpus._rows, driver.signed(plan)
+    topic_word, doc_topic = adapters.adapt_all(model.adapter, solution.estimates, signed)
     outcome, kinds = solution.outcome, {n: plan.sites[n].kind for n in solution.estimates}
     passes = pd.RangeIndex(1, len(outcome.objectives) + 1, name="pass")
     return Record(
@@ -130,7 +142,7 @@ def _record(
         history=pd.DataFrame({"objective": outcome.objectives}, passes, dtype=float),
         converged=outcome.converged,
         stop_reason=outcome.reason,
-        provenance=provenance,
+        provenance=made,
     )
 
 
@@ -154,7 +166,7 @@ def _pooled(
 ) -> Record:
     topic_word, doc_topic = pooling.align(
         chains.draws,
-        name_axes(model._task(plan.survey.program.lexicon), plan),
+        name_axes(model._task(plan.survey.program.facts), plan),
         lambda draw: adapters.adapt(model.adapter, {**svi.estimates, **draw}, svi.signed),
         svi.topic_word,
     )
@@ -226,31 +238,3 @@ def _prior_columns(plan: Plan) -> frozenset[str]:
         inputs |= plan.feeding("shares")
     covariates = plan.survey.program.covariates
     return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
-
-
-def _provenance(
-    model: "Model", corpus: Corpus, options: Options, init: Any, arrays: dict[str, np.ndarray]
-) -> dict[str, Any]:
-    kind = type(model)
-    prepares = kind.prepare is not topica.Model.prepare
-    sides = {name: stack.unstack(corpus, name)._fingerprint() for name in corpus._sides or ()}
-    used = {**vars(options), "init": init if isinstance(init, str) else "given topics"}
-    del used["progress"]
-    used["optimizer"] = options.optimizer and "the user's"
-    modules = {"topica": topica, "jax": jax, "numpyro": numpyro, "numpy": np}
-    return {
-        "model": kind.__name__,
-        "built_in": kind.__module__.startswith("topica.models."),
-        "needs_model": model.guide is not None or model.adapter is not None or prepares,
-        "settings": {"num_topics": model.num_topics, **encode_settings(model.settings, arrays)},
-        "options": used,
-        "seed": model.seed,
-        "versions": {
-            "python": platform.python_version(),
-            **{name: module.__version__ for name, module in modules.items()},
-        },
-        "device": jax.devices()[0].device_kind,
-        "precision": float_type().name,
-        "corpus": corpus._fingerprint(),
-        **({"corpora": sides} if sides else {}),
-    }

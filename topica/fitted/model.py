@@ -2,17 +2,18 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpyro.infer.autoguide import AutoDelta, AutoGuide, AutoNormal
 
 from topica.corpus import Corpus, passages, stack
-from topica.corpus.lexicon import Lexicon
 from topica.fitted import fitting, simulation
 from topica.fitted.adapters import Adapter
 from topica.fitted.fit import Fit
+from topica.inference.docs import Facts
 from topica.inference.options import Options, whole
 from topica.inference.task import Task
 
@@ -84,6 +85,9 @@ class Model:
         optimizer: Any = None,
         init: Any = None,
         progress: bool | None = None,
+        devices: Sequence[Any] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = Options.checkpoint_every,
         num_warmup: int = Options.num_warmup,
         num_samples: int = Options.num_samples,
         num_chains: int = Options.num_chains,
@@ -101,15 +105,22 @@ class Model:
         tol : float
             Stop once the objective's relative change a pass is below this.
         batch_size : int, optional
-            Documents a step. By default all of them, or 256 on the general route.
+            Documents a step. By default all of them, or 256 on the general route. A
+            `DiskCorpus` is read at most 8,192 at a time.
         learning_rate : float, optional
             Adam's, for the sites that take gradient steps.
         optimizer : optax.GradientTransformation, optional
             Replaces Adam.
-        init : {"anchors", "random", "svd"}, fit or (K, V) array, optional
+        init : {"anchors", "spectral", "resampled", "random", "svd"}, fit or (K, V) array, optional
             The starting topics. A fit's words are matched by name.
         progress : bool, optional
             By default a bar shows in terminals and notebooks.
+        devices : list of JAX devices, optional
+            Those that share the documents, or NUTS's chains. By default all that JAX finds.
+        checkpoint : path, optional
+            Keep SVI's state in this file, and resume from it if it exists.
+        checkpoint_every : float
+            The least seconds between checkpoints. SIGTERM, Ctrl-C and the end also write one.
         num_warmup, num_samples, num_chains : int
             For NUTS; the first two count for each chain.
 
@@ -125,6 +136,9 @@ class Model:
             learning_rate=learning_rate,
             optimizer=optimizer,
             progress=progress,
+            devices=devices,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
             num_warmup=num_warmup,
             num_samples=num_samples,
             num_chains=num_chains,
@@ -156,8 +170,10 @@ class Model:
         model = self._for(like)
         rows, parents = fitting.prepared(model, like)
         lexicon = stack.lexicon(rows.vocabulary, rows._recipe, like._sides)
-        plan = model._task(lexicon).plan(rows.counts.shape, {}, rows.metadata)
         lengths = np.asarray(rows.counts.sum(1))
+        plan = model._task(Facts(lexicon, lengths.mean())).plan(
+            rows.counts.shape, {}, rows.metadata
+        )
         drawn = simulation.corpus(plan, rows.vocabulary, rows.metadata, lengths, {}, seed)
         drawn._sides = like._sides
         return passages.rejoined(drawn, parents, like.metadata)
@@ -191,10 +207,10 @@ class Model:
         other.settings = dict(other.settings_for(corpus))
         return other
 
-    def _task(self, lexicon: Lexicon) -> Task:
+    def _task(self, facts: Facts) -> Task:
         point, general = self.guide is AutoDelta, self.guide is AutoNormal
         guide = None if point or general else self.guide
-        return Task(self.program, guide, self.num_topics, self.settings, lexicon, point, general)
+        return Task(self.program, guide, self.num_topics, self.settings, facts, point, general)
 
     def _check_call(self, role: str, function: Any) -> None:
         if not callable(function):
@@ -223,6 +239,6 @@ def _checked(corpus: Any, method: str) -> Corpus:
             f"{method} takes a Corpus, not a {type(corpus).__name__}; build one with "
             "Corpus.from_texts, from_tokens, from_dataframe, from_matrix or from_file"
         )
-    if not corpus.counts.nnz:
+    if not corpus._rows.nnz:
         raise ValueError("the corpus has no words")
     return corpus

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import secrets
 import zipfile
 import zlib
 from pathlib import Path
@@ -12,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.corpus import covariates
+from topica.corpus import atomic, covariates, mapped
 from topica.corpus.tables import decode_table, encode_table
 from topica.corpus.text import Recipe
 from topica.fitted.record import Record
-from topica.inference import memory
+from topica.inference import cluster, memory
 from topica.inference.factors import FAMILIES, Laplace, Samples
 
 FORMAT, VERSION = "topica-fit", 1
@@ -34,6 +33,8 @@ class _Refused(ValueError):
 def write(
     path: str | os.PathLike[str], record: Record, topic_names: list[str], side: str | None = None
 ) -> None:
+    if not cluster.leads():
+        return
     arrays: list[np.ndarray] = []
 
     def stored(array: np.ndarray | None) -> str | None:
@@ -72,23 +73,12 @@ def write(
         header |= {"sides": sides, "side": side}
     if record.arrays:
         header |= {"arrays": {digest: stored(x) for digest, x in record.arrays.items()}}
-    target = Path(path).expanduser().resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        problem = "it is a folder" if target.is_dir() else "its folder does not exist"
-        raise ValueError(f"cannot save to {str(path)!r}: {problem}")
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, allow_nan=False))
-                for i, array in enumerate(arrays):
-                    with archive.open(f"{i}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, allow_nan=False))
+        for i, array in enumerate(arrays):
+            with archive.open(f"{i}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+            mapped.release(array)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Record, list[str], str | None]:

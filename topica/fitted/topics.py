@@ -40,6 +40,7 @@ class Topics:
     """
 
     _has_uncertainty = False
+    _recorded = False  # by a fit, whose shares may lie in a file and must not be copied
     _prior_columns: frozenset[str] = frozenset()
 
     def __init__(
@@ -61,7 +62,10 @@ class Topics:
         self._vocabulary = _strings(vocabulary, "vocabulary", num_words, "topic_word", "columns")
         self._doc_topic = None
         if doc_topic is not None:
-            self._doc_topic = _matrix(doc_topic, "doc_topic", self._signed)
+            on_disk = self._recorded and isinstance(doc_topic, np.memmap)
+            self._doc_topic = (
+                doc_topic if on_disk else _matrix(doc_topic, "doc_topic", self._signed)
+            )
             if self._doc_topic.shape[1] != num_topics:
                 raise ValueError(
                     f"doc_topic has shape {self._doc_topic.shape} but there are {num_topics} "

@@ -27,14 +27,11 @@ def sweep(
 
     Returns shapes (n,), (n, K) and that of `topics`. `weight` (n,) weights the total.
     """
-    table = _table(topics)
+    table = as_table(topics)
     sent = shares if weight is None else shares * weight[:, None]
 
     def tail(rows: Array, words: Array, values: Array) -> tuple[Array, Any]:
-        gathered = _take(table, words)
-        mean = jnp.where(values > 0, jnp.einsum("slk,sk->sl", gathered, _take(shares, rows)), 1)
-        ratio = values / mean
-        by_run = (values * jnp.log(mean)).sum(1), jnp.einsum("sl,slk->sk", ratio, gathered)
+        ratio, by_run = _runs(table, shares, rows, words, values)
         return ratio[..., None] * _take(sent, rows)[:, None], by_run
 
     by_word, (value, by_doc) = _into_words(counts, group, tail, table)
@@ -44,10 +41,8 @@ def sweep(
         across = frequent.T
 
         def head(into: Array, tile: tuple[Array, Array, Array]) -> tuple[Array, Any]:
-            values, own, own_sent = tile
-            mean = jnp.where(values > 0, own @ across, 1)
-            ratio = values / mean
-            return into + own_sent @ ratio, ((values * jnp.log(mean)).sum(1), ratio @ frequent)
+            ratio, by_row = _rows(frequent, across, *tile[:2])
+            return into + tile[2] @ ratio, by_row
 
         tiles = (counts.head, _tiled(counts, shares), _tiled(counts, sent).swapaxes(1, 2))
         head_by_word, (head_value, head_by_doc) = lax.scan(head, jnp.zeros_like(across), tiles)
@@ -58,6 +53,40 @@ def sweep(
     if weight is not None:
         by_doc *= weight[:, None]
     return value, by_doc, _untabled(by_word, topics)
+
+
+def sweep_documents(
+    counts: SparseCounts, shares: Array, table: Array, group: Array | None
+) -> tuple[Array, Array]:
+    """The first two results of `sweep`, for topics that are already `as_table`."""
+
+    def tail(_: None, *tile: Array) -> tuple[None, Any]:
+        return None, _runs(table, shares, *tile)[1]
+
+    value, by_doc = _over_tail(counts, group, tail, None)[1]
+    if counts.head.size:
+        frequent = _head_table(counts, table, group)
+        tiles = counts.head, _tiled(counts, shares)
+        head = lax.map(lambda tile: _rows(frequent, frequent.T, *tile)[1], tiles)
+        value, by_doc = value + _untiled(counts, head[0]), by_doc + _untiled(counts, head[1])
+    return value, by_doc
+
+
+def _runs(
+    table: Array, shares: Array, rows: Array, words: Array, values: Array
+) -> tuple[Array, Any]:
+    """A tile of the tail: counts over their means, and each run's value and gradient."""
+    gathered = _take(table, words)
+    mean = jnp.where(values > 0, jnp.einsum("slk,sk->sl", gathered, _take(shares, rows)), 1)
+    ratio = values / mean
+    return ratio, ((values * jnp.log(mean)).sum(1), jnp.einsum("sl,slk->sk", ratio, gathered))
+
+
+def _rows(frequent: Array, across: Array, values: Array, shares: Array) -> tuple[Array, Any]:
+    """As `_runs`, for a tile of the head."""
+    mean = jnp.where(values > 0, shares @ across, 1)
+    ratio = values / mean
+    return ratio, ((values * jnp.log(mean)).sum(1), ratio @ frequent)
 
 
 @jax.custom_vjp
@@ -74,7 +103,7 @@ log_mean_sum.defvjp(
 
 def project(counts: SparseCounts, topics: Array, group: Array | None) -> Array:
     """counts @ topics.T, of shape (n, K)."""
-    table = _table(topics)
+    table = as_table(topics)
 
     def tail(_: None, rows: Array, words: Array, values: Array) -> tuple[None, Array]:
         gathered = _take(table, words)
@@ -94,7 +123,7 @@ def project_back(counts: SparseCounts, shares: Array, group: Array | None, like:
     def tail(rows: Array, words: Array, values: Array) -> tuple[Array, None]:
         return values[..., None] * _take(shares, rows)[:, None], None
 
-    out = _into_words(counts, group, tail, _table(like))[0]
+    out = _into_words(counts, group, tail, as_table(like))[0]
     if counts.head.size:
         head = jnp.einsum("trk,trh->kh", _tiled(counts, shares), counts.head)
         out = _add(out, counts.head_words, head.T)
@@ -103,7 +132,7 @@ def project_back(counts: SparseCounts, shares: Array, group: Array | None, like:
 
 def information(counts: SparseCounts, shares: Array, topics: Array, group: Array | None) -> Array:
     """Minus the Hessian of `sweep`'s value in each document's shares, (n, K, K)."""
-    table = _table(topics)
+    table = as_table(topics)
     size = table.shape[1]
 
     def tail(into: Array, rows: Array, words: Array, values: Array) -> tuple[Array, None]:
@@ -171,7 +200,7 @@ def _over_tail(
     return carry, jax.tree.map(by_document, outputs)
 
 
-def _table(topics: Array) -> Array:
+def as_table(topics: Array) -> Array:
     """One row of K weights for each (group, word)."""
     return _transposed(topics).reshape(-1, topics.shape[-2])
 

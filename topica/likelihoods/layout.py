@@ -6,7 +6,7 @@ enough to stay in cache.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
 
@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse, special
 
+Gather = Callable[[Any], np.ndarray]  # from this process's vector to a row for each process
 HEAD_BYTES = 256 * 2**20
 DENSE_HINT = (
     "docs.counts is sparse, and only topica's likelihoods read it; "
@@ -78,31 +79,35 @@ def choose_layout(
     *,
     head: bool = True,
     coarse: bool = False,
+    on_cpu: bool = True,
+    resident: int | None = None,
+    gathered: Gather = np.atleast_2d,
 ) -> Layout:
     """Pick the layout from density, size and device.
 
     `head=False` is for topics that vary by group, which share no matrix product. `coarse` spends
-    padding on having few distinct shapes, for blocks that are used once.
+    padding on having few distinct shapes, for blocks that are used once. `resident` is the number
+    of blocks on one device at a time, by default all.
     """
     num_rows, num_words = blocks[0].shape
-    on_cpu = jax.default_backend() == "cpu"
     frequency = np.zeros(num_words, np.int64)
     for block in blocks:
         frequency += np.bincount(block.indices, minlength=num_words)
-    width = 0
+    frequency, width = gathered(frequency).sum(0), 0
+    all_rows = num_rows * int(gathered([len(blocks)]).sum())
     if head and not coarse and frequency.sum() >= 100_000:
         # Below this density a word is cheaper in the tail; see docs/architecture.md.
         break_even = min(0.1, 0.015 + 1.2 / num_topics)
-        all_rows = num_rows * len(blocks)
-        width = min(int((frequency > break_even * all_rows).sum()), HEAD_BYTES // (4 * all_rows))
+        most = HEAD_BYTES // (4 * num_rows * (resident or len(blocks)))
+        width = min(int((frequency > break_even * all_rows).sum()), most)
         width -= width % 64
     head_words = np.sort(np.argsort(-frequency, kind="stable")[:width]).astype(np.int32)
     head_tiles = math.ceil(num_rows * max(width, 1) / (2**18 if on_cpu else 2**26))
 
     sizes = [np.diff(_tail(block, head_words).indptr) for block in blocks]
-    typical = np.mean(sizes)
+    typical = gathered([np.sum(sizes)]).sum() / all_rows
     run_length = 16 if coarse else 32 if typical > 60 else 16 if typical > 14 else 8
-    needed = max(int((-(-size // run_length)).sum()) for size in sizes)
+    needed = int(gathered([(-(-np.array(sizes) // run_length)).sum(1).max()]).max())
     # A tile's gathered topics, runs x run length x K, should fit a core's cache.
     runs = max(16, (40_000 if on_cpu else 2**26) // (run_length * num_topics))
     needed = round_up(max(needed, 64), 1 if coarse else 8)
@@ -151,16 +156,18 @@ def pack(counts: sparse.csr_array, layout: Layout, dtype: Any) -> SparseCounts:
     )
 
 
-def with_targets(blocks: list[SparseCounts]) -> list[SparseCounts]:
+def with_targets(
+    blocks: list[SparseCounts], gathered: Gather = np.atleast_2d
+) -> list[SparseCounts]:
     """Give each slot of a tile a row of its own to add into, where that pays.
 
     XLA's scatter-add on the CPU is atomic, and three times slower than a read and a write. A word's
     first slot in a tile takes the word's row, and each repeat one of the S spare rows after those.
     """
-    if jax.default_backend() != "cpu" or blocks[0].words.size < 100_000:
+    if blocks[0].words.size < 100_000:
         return blocks
     found = [_targets(block) for block in blocks]
-    size = round_up(max(len(spare) for _, spare in found), 2)
+    size = round_up(int(gathered([max(len(spare) for _, spare in found)]).max()), 2)
     return [
         replace(block, targets=targets, spare_words=np.pad(spare, (0, size - len(spare))))
         for block, (targets, spare) in zip(blocks, found, strict=True)

@@ -144,5 +144,5 @@ def _check_tree(paths: np.ndarray, num_topics: int) -> None:
     edges = np.unique(np.stack([above.ravel(), paths.ravel()]), axis=1)
     if edges.shape[1] != len(np.unique(paths)) or len(np.unique(paths[:, -1])) != len(paths):
         raise ValueError(
-            "PathMixture's paths must form a tree: each topic has one parent, and each leaf one path"
+            "PathMixture's paths must form a tree: one parent a topic, and one path a leaf"
         )
