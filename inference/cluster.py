@@ -22,10 +22,6 @@ LAUNCHERS = {
 }
 
 
-class LostProcess(RuntimeError):
-    """Another process of the fit has ended, or cannot be reached."""
-
-
 def join_cluster(
     coordinator: str | None = None,
     num_processes: int | None = None,
@@ -95,7 +91,7 @@ def watching() -> Iterator[None]:
         exchange = any(word in str(error).lower() for word in ("gloo", "nccl", "unavailable"))
         if not (exchange and sharding.current().several_hosts):
             raise
-        raise LostProcess(
+        raise ConnectionAbortedError(
             "another process of this fit has ended or cannot be reached; run the same command "
             "again on all of them, and it resumes from its checkpoint if it has one"
         ) from error

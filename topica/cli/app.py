@@ -1,6 +1,7 @@
 """The entry point: commands, and how their failures become lines and exit codes."""
 
 import io
+import os
 import sys
 import traceback
 import warnings
@@ -36,6 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         except typer.TyperException as error:
             note(f"error: {error.format_message()}")  # type: ignore[attr-defined]
             return BAD_INPUT
+        except ConnectionAbortedError as error:
+            note(f"error: {error}")
+            os._exit(CRASHED)  # at exit, JAX would wait for the lost process of the cluster
         except (ValueError, TypeError, OSError) as error:
             note(f"error: {reworded(str(error), flags)}")
             return BAD_INPUT

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import topica
-from topica.cli import values
+from topica.cli import sources, values
 from topica.cli.messages import INTERRUPTED, note
 from topica.cli.paths import writable
 from topica.cli.reading import Words, overview
@@ -39,14 +39,21 @@ def demo() -> None:
 
 
 def fit(
-    file: Annotated[
-        Path, Argument(help="A CSV, TSV, JSON Lines, Parquet or Excel file, or a folder of .txt.")
+    files: Annotated[
+        list[Path],
+        Argument(
+            help="A CSV, TSV, JSON Lines, Parquet or Excel file, a folder of .txt, or a corpus on "
+            "disk. Several need --store; for InfoCTM, two as NAME=FILE."
+        ),
     ],
     *,
     model: Annotated[
         str, Option(help="A built-in model. Its settings are listed last.")
     ] = DEFAULT_MODEL,
     out: Annotated[Path | None, Option(help="Save the fit here.")] = None,
+    store: Annotated[
+        Path | None, Option(help="First count the files into this new folder, and fit from disk.")
+    ] = None,
     manifest: Annotated[Path | None, Option(help="Save a JSON record of the fit here.")] = None,
     manifest_words: Annotated[
         int, Option(min=0, help="Top words a topic in that record; compare needs about 25.")
@@ -59,7 +66,7 @@ def fit(
     decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.")] = None,
     sheet: Annotated[str | None, Option(help="The name of an Excel sheet.")] = None,
     language: Annotated[
-        str, Option(help="Picks stop words and stemmer: a name, a code or 'none'.")
+        str, Option(help="Picks stop words and stemmer: a name, a code or 'none'; one a NAME=FILE.")
     ] = "english",
     stopwords: Annotated[
         str | None, Option(help="Another stop list: a file of words, a language or 'none'.")
@@ -81,10 +88,23 @@ def fit(
     tol: Annotated[float | None, Option(help="Stop below this relative change a pass.")] = None,
     batch_size: Annotated[int | None, Option(help="Documents a step.")] = None,
     learning_rate: Annotated[float | None, Option(help="Adam's, for gradient steps.")] = None,
-    init: Annotated[str | None, Option(help="anchors, random, svd or a saved fit.")] = None,
+    init: Annotated[
+        str | None, Option(help="anchors, spectral, random, svd or a saved fit.")
+    ] = None,
     num_warmup: Annotated[int | None, Option(help="NUTS: warm-up steps a chain.")] = None,
     num_samples: Annotated[int | None, Option(help="NUTS: draws a chain.")] = None,
     num_chains: Annotated[int | None, Option(help="NUTS: chains.")] = None,
+    devices: Annotated[int | None, Option(min=1, help="Use only this many devices.")] = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="Keep the state in this file, and resume from it.")
+    ] = None,
+    checkpoint_every: Annotated[float | None, Option(help="Seconds between checkpoints.")] = None,
+    distributed: Annotated[
+        bool, Option("--distributed", help="Join the other processes of a SLURM or MPI job.")
+    ] = False,
+    coordinator: Annotated[str | None, Option(help="Or join process 0 at this HOST:PORT.")] = None,
+    num_processes: Annotated[int | None, Option(help="With --coordinator: how many.")] = None,
+    process_id: Annotated[int | None, Option(help="With --coordinator: this one, from 0.")] = None,
     progress: Annotated[
         bool | None, Option(help="Show a progress bar; by default only in a terminal.")
     ] = None,
@@ -94,13 +114,19 @@ def fit(
 
     Ctrl-C stops the fit, and saves it as it stands.
     """
+    import jax
+
+    from topica.inference import cluster
     from topica.inference.options import Options
     from topica.inference.starts import NAMES
 
     start = None if init is None or init in NAMES else Path(init).expanduser()
     if start and not start.is_file():
         raise ValueError(f"--init {init!r} is not a saved fit, or one of {', '.join(NAMES)}.")
-    inputs = [file, start, Path(stopwords) if stopwords else None]
+    named = sources.named(files)
+    inputs = [*(named.values() or files), start, Path(stopwords) if stopwords else None]
+    checkpoint = checkpoint and writable("--checkpoint", checkpoint, inputs)
+    inputs.append(checkpoint)
     out = out and writable("--out", out, inputs)
     manifest = manifest and writable("--manifest", manifest, [*inputs, out])
     if manifest_words and not manifest:
@@ -116,29 +142,43 @@ def fit(
         "num_samples": num_samples,
         "num_chains": num_chains,
         "progress": progress,
+        "checkpoint": checkpoint,
+        "checkpoint_every": checkpoint_every,
     }
     options = {name: value for name, value in typed.items() if value is not None}
     Options(**options)  # refuse a bad one before a long read
 
-    corpus = topica.Corpus.from_file(
-        file,
-        text,
-        id,
-        encoding=encoding,
-        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
-        decimal=decimal,
-        sheet=sheet,
-        language=None if language.lower() == "none" else language,
-        stopwords=values.stop_list(stopwords),
-        extra_stopwords=values.words(",".join(extra_stopwords or [])),
-        stem=stem,
-        ngrams=values.lengths(ngrams),
-        min_df=values.documents("--min-df", min_df),
-        max_df=values.documents("--max-df", max_df),
-        max_features=max_features,
-    )
-    _describe(corpus)
+    if distributed or (coordinator, num_processes, process_id) != (None, None, None):
+        if store:
+            raise ValueError("Build the corpus once, with --store alone; then name its folder.")
+        topica.join_cluster(coordinator, num_processes, process_id)
+    if devices:
+        if devices > jax.device_count():
+            raise ValueError(f"--devices is {devices}, but JAX finds {jax.device_count()}.")
+        options["devices"] = jax.devices()[:devices]
+
+    reading = {
+        "text": text,
+        "id": id,
+        "encoding": encoding,
+        "delimiter": "\t" if delimiter in ("tab", r"\t") else delimiter,
+        "decimal": decimal,
+        "sheet": sheet,
+        "language": language,
+        "stopwords": values.stop_list(stopwords),
+        "extra_stopwords": values.words(",".join(extra_stopwords or [])),
+        "stem": stem,
+        "ngrams": values.lengths(ngrams),
+        "min_df": values.documents("--min-df", min_df),
+        "max_df": values.documents("--max-df", max_df),
+        "max_features": max_features,
+    }
+    corpus = sources.corpus(files, store, reading)
+    if cluster.leads():
+        _describe(corpus)
     result = chosen.fit(corpus, init=topica.load(start) if start else init, **options)
+    if not cluster.leads():
+        return
     if out:
         result.save(out)
         note(f"Saved the fit to {out}")
@@ -155,5 +195,5 @@ def _describe(corpus: "Corpus") -> None:
         note(f"{count:,} left out: {reason}")
     note(
         f"Fitting {corpus.num_docs:,} documents, {corpus.num_words:,} words and "
-        f"{corpus.counts.sum():,} tokens"
+        f"{corpus._rows.sum():,} tokens"
     )

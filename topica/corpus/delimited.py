@@ -1,9 +1,9 @@
 """Finding the header and the rows of a CSV file or a sheet."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pandas as pd
@@ -19,15 +19,30 @@ _NO_DELIMITER = "\x1f"  # for a file of one column, whose commas are part of the
 
 
 def read_delimited(
-    lines: list[str], text: str, id: str | None, delimiter: str | None, decimal: str | None
+    lines: Iterable[str],
+    text: str,
+    id: str | None,
+    delimiter: str | None,
+    decimal: str | None,
+    take: Callable[[Any], None] | None = None,
 ) -> pd.DataFrame:
-    """The table in the lines of a CSV or TSV file."""
+    """The table in the lines of a CSV or TSV file. `take` is given each text, which is not kept."""
     with _long_fields():
         chosen = delimiter or _choose_delimiter(lines, text)
-        rows = filled(_parse(lines, chosen, strict=True))
-    start = header_position(rows, text)
-    if start is None:
-        raise no_such_column(rows, text)
+        rest = (row for row in _parse(lines, chosen, strict=True) if filled([row]))
+        rows = list(islice(rest, _HEADER_WITHIN))
+        start = header_position(rows, text)
+        if start is None:
+            raise no_such_column(rows, text)
+        header = rows[start][1]
+        names = [" ".join(cell.split()) for cell in header]
+        column = names.index(find_column(dict.fromkeys(names), text, "text"))
+        rows, body = rows[: start + 1], chain(rows[start + 1 :], rest)
+        for line, row in body:
+            if take and column < len(row) and row != header:
+                take(row[column])
+                row = [*row[:column], "...", *row[column + 1 :]]
+            rows.append((line, row))
     _check_widths(rows[start:])
     return table(rows, start, text, id, decimal, dot_is_usual=chosen != ";")
 
@@ -112,7 +127,7 @@ def _long_fields() -> Iterator[None]:
         csv.field_size_limit(limit)
 
 
-def _parse(lines: list[str], delimiter: str, strict: bool) -> Iterator[Row]:
+def _parse(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[Row]:
     reader = csv.reader(
         lines, delimiter=delimiter, strict=strict, skipinitialspace=delimiter != " "
     )
@@ -129,7 +144,7 @@ def _parse(lines: list[str], delimiter: str, strict: bool) -> Iterator[Row]:
         ) from None
 
 
-def _choose_delimiter(lines: list[str], text: str) -> str:
+def _choose_delimiter(lines: Iterable[str], text: str) -> str:
     """The delimiter under which the header has the text column and the most others."""
     scores = {}
     for delimiter in ",;\t|":

@@ -24,7 +24,7 @@ from topica.corpus.text import Recipe
 
 FORMAT, VERSION = "topica-corpus", 1
 HEADER = "corpus.json"
-CHUNK = 10_000  # documents in memory at once
+CHUNK_CHARACTERS = 20_000_000  # of text in memory at once
 PathLike = str | os.PathLike[str]
 
 
@@ -72,27 +72,29 @@ class DiskCorpus(Corpus):
         The other arguments, and the result, are those of `Corpus.from_file` on the files joined.
         Without `id`, documents are numbered through them all.
         """
-        from topica.corpus.chunks import FileChunks
+        from topica.corpus.files import read_documents
 
-        pruning = Pruning(min_df, max_df, max_features)
-        recipe = Recipe.build(**{"language": "english", **options})
-        chunks = FileChunks(files, text, id, encoding, delimiter, decimal)
+        pruning, recipe = Pruning(min_df, max_df, max_features), Recipe.build(**options)
+        paths = [files] if isinstance(files, str | os.PathLike) else list(files)
+        if not paths:
+            raise ValueError("files is empty.")
         with _Writer(folder) as writer:
-            large = 0
-            for items in chunks.texts(CHUNK):
-                texts = inputs.text_list(
-                    items, pd.RangeIndex(writer.size, writer.size + len(items))
-                )
-                order, words = encode((recipe.sentences(x) if x else [] for x in texts), False)
-                empty = np.flatnonzero(np.diff(order.offsets) == 0)
-                writer.reasons |= {writer.size + i: why_empty(texts[i], recipe) for i in empty}
-                writer.add(order.count(len(words)), words)
-                large += sum(bool(x and x.strip()) for x in texts)
-            metadata = inputs.document_table(None, writer.size, chunks.metadata(), id)
+            counter, frames = _Counter(writer, recipe), []
+            for path in paths:
+                frame = read_documents(path, text, id, encoding, delimiter, decimal, None, counter)
+                frames.append(frame.drop(columns=inputs.find_column(frame.columns, text, "text")))
+                if set(frames[-1]) != set(frames[0]):
+                    raise ValueError(
+                        f"{path} has the columns {some(frames[-1], 20)}, but {paths[0]} has "
+                        f"{some(frames[0], 20)}."
+                    )
+            counter.flush()
+            table = pd.concat(frames, ignore_index=len(frames) > 1)
+            metadata = inputs.document_table(None, writer.size, table, id)
             words, usage = writer.usage()
             if words and not recipe.custom:
                 inputs.warn_if_unsegmented(words, usage.totals)
-            if large >= PRUNE_FROM and min_df is None:
+            if counter.written >= PRUNE_FROM and min_df is None:
                 limit = common_word_limit(usage, words) if max_df is None else max_df
                 pruning = Pruning(2, limit, max_features)
             writer.finish(metadata, recipe, pruning)
@@ -162,6 +164,30 @@ def _counts(folder: Path) -> mapped.MappedCounts:
     indptr, *totals = (np.load(folder / f"{n}.npy") for n in ("indptr", "totals", "lengths"))
     indices, data = (np.memmap(folder / f"{n}.int32", "<i4", "r") for n in ("indices", "data"))
     return mapped.MappedCounts(indptr, indices, data, (totals[0], totals[1]))
+
+
+class _Counter:
+    """Takes texts one by one, and gives their counts to a writer a chunk at a time."""
+
+    def __init__(self, writer: "_Writer", recipe: Recipe) -> None:
+        self.writer, self.recipe, self.waiting = writer, recipe, list[Any]()
+        self.written = self.characters = 0  # documents that are not blank; the size of `waiting`
+
+    def __call__(self, text: Any) -> None:
+        self.waiting.append(text)
+        self.characters += 100 + (len(text) if isinstance(text, str) else 0)
+        if self.characters >= CHUNK_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> None:
+        first = self.writer.size
+        texts = inputs.text_list(self.waiting, pd.RangeIndex(first, first + len(self.waiting)))
+        order, words = encode((self.recipe.sentences(x) if x else [] for x in texts), False)
+        for i in np.flatnonzero(np.diff(order.offsets) == 0):
+            self.writer.reasons[first + i] = why_empty(texts[i], self.recipe)
+        self.writer.add(order.count(len(words)), words)
+        self.written += sum(bool(x and x.strip()) for x in texts)
+        self.waiting, self.characters = [], 0
 
 
 class _Writer:

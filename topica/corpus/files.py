@@ -7,6 +7,8 @@ import json
 import lzma
 import os
 import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -15,8 +17,10 @@ from zipfile import BadZipFile
 import pandas as pd
 
 from topica.corpus import cells, delimited
+from topica.corpus.inputs import find_column, name_key
 from topica.corpus.messages import some, warn
 
+Take = Callable[[Any], None] | None
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -32,8 +36,12 @@ def read_documents(
     delimiter: str | None,
     decimal: str | None,
     sheet: str | int | None,
+    take: Take = None,
 ) -> pd.DataFrame:
-    """One row a document. The arguments are those of `Corpus.from_file`."""
+    """One row a document. The arguments are those of `Corpus.from_file`.
+
+    `take` is given each text as it is read, and the frame's own column of texts is then void.
+    """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(
             f"path must be a file name, not {type(path).__name__}. For data in memory, use "
@@ -55,15 +63,17 @@ def read_documents(
     kind = Path(path.stem if compressed else path).suffix.lower()
     try:
         if path.is_dir() and kind != ".parquet":
-            return _read_folder(path, text, id, encoding)
+            return _taken(_read_folder(path, text, id, encoding), text, take)
         if kind in (".csv", ".tsv", ".tab", ".txt"):
-            return delimited.read_delimited(_lines(path, encoding), text, id, delimiter, decimal)
+            return delimited.read_delimited(
+                _Lines(path, encoding), text, id, delimiter, decimal, take
+            )
         if kind in (".jsonl", ".ndjson"):
-            return _read_jsonl(_lines(path, encoding))
+            return _read_jsonl(_Lines(path, encoding), text, take)
         if kind == ".parquet" and not compressed:
-            return pd.read_parquet(path)
+            return _read_parquet(path, text, take)
         if kind in (".xlsx", ".xlsm") and not compressed:
-            return _read_excel(path, text, id, decimal, sheet)
+            return _taken(_read_excel(path, text, id, decimal, sheet), text, take)
         raise ValueError(
             "its format is unknown. Give a .csv, .tsv, .jsonl, .parquet or .xlsx file, or a folder "
             "of .txt files; or read it yourself and use Corpus.from_dataframe."
@@ -72,19 +82,50 @@ def read_documents(
         raise ValueError(f"Cannot read {path}: {error}") from error
 
 
-def _lines(path: Path, encoding: str) -> list[str]:
-    problem = (
-        f"{path.name} is not {encoding} text. Pass its encoding: encoding='cp1252' for most files "
-        "from Windows, or encoding='utf-16' for Excel's Unicode text."
-    )
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as file:
-            lines: list[str] = file.readlines()
-    except UnicodeError:
-        raise ValueError(problem) from None
-    if lines and "\0" in lines[0]:
-        raise ValueError(problem)
-    return [lines[0].lstrip("\ufeff"), *lines[1:]] if lines else []
+@dataclass(frozen=True)
+class _Lines:
+    """A file's lines, read afresh for each loop."""
+
+    path: Path
+    encoding: str
+
+    def __iter__(self) -> Iterator[str]:
+        problem = (
+            f"{self.path.name} is not {self.encoding} text. Pass its encoding: encoding='cp1252' "
+            "for most files from Windows, or encoding='utf-16' for Excel's Unicode text."
+        )
+        opener = _OPENERS.get(self.path.suffix.lower(), open)
+        try:
+            with opener(self.path, "rt", encoding=self.encoding) as file:
+                if "\0" in (first := file.readline()):
+                    raise ValueError(problem)
+                yield first.lstrip("\ufeff")
+                yield from file
+        except UnicodeError:
+            raise ValueError(problem) from None
+
+
+def _read_parquet(path: Path, text: str, take: Take) -> pd.DataFrame:
+    if take is None or path.is_dir():
+        return _taken(pd.read_parquet(path), text, take)
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path) as file:
+        names = file.schema_arrow.names
+        column = find_column(names, text, "text")
+        for batch in file.iter_batches(1000, columns=[column]):
+            for value in batch[0].to_pylist():
+                take(value)
+        rest = file.read([name for name in names if name != column], use_pandas_metadata=True)
+        frame = rest.to_pandas() if rest.num_columns else pd.DataFrame(index=range(rest.num_rows))
+    return frame.assign(**{column: None})
+
+
+def _taken(frame: pd.DataFrame, text: str, take: Take) -> pd.DataFrame:
+    if take:
+        for value in frame[find_column(frame.columns, text, "text")]:
+            take(value)
+    return frame
 
 
 def _read_folder(folder: Path, text: str, id: str | None, encoding: str) -> pd.DataFrame:
@@ -101,11 +142,11 @@ def _read_folder(folder: Path, text: str, id: str | None, encoding: str) -> pd.D
     frame = pd.DataFrame(index=pd.Index([name[:-4] for name in texts], name="file"))
     if any("/" in name for name in texts):
         frame["folder"] = [name.rpartition("/")[0] or "." for name in texts]
-    frame[text] = ["".join(_lines(folder / name, encoding)) for name in texts]
+    frame[text] = ["".join(_Lines(folder / name, encoding)) for name in texts]
     return frame
 
 
-def _read_jsonl(lines: list[str]) -> pd.DataFrame:
+def _read_jsonl(lines: Iterable[str], text: str, take: Take) -> pd.DataFrame:
     records = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -119,6 +160,12 @@ def _read_jsonl(lines: list[str]) -> pd.DataFrame:
             ) from None
         if not isinstance(record, dict):
             raise ValueError(f'line {number} is not an object such as {{"text": "..."}}.')
+        if take:
+            keys = (
+                [text] if text in record else [k for k in record if name_key(k) == name_key(text)]
+            )
+            take(record[keys[0]] if keys else None)
+            record |= dict.fromkeys(keys)
         records.append(record)
     if not records:
         raise ValueError("it is empty.")

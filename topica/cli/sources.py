@@ -1,0 +1,55 @@
+"""From the files on a command line to one corpus."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import topica
+from topica.cli.messages import note
+
+if TYPE_CHECKING:
+    from topica import Corpus
+
+_USUAL = {
+    "text": "text",
+    "encoding": "utf-8",
+    "language": "english",
+    "stopwords": True,
+    "ngrams": 1,
+}
+
+
+def named(files: list[Path]) -> dict[str, Path]:
+    """The arguments as NAME=FILE, if all are of that form."""
+    parts = [str(file).partition("=") for file in files if not file.expanduser().exists()]
+    if len(parts) < max(len(files), 2) or not all(name and path for name, _, path in parts):
+        return {}
+    return {name: Path(path) for name, _, path in parts}
+
+
+def corpus(files: list[Path], store: Path | None, reading: dict[str, Any]) -> "Corpus":
+    """`reading` holds the arguments of `Corpus.from_file`, with the languages as typed."""
+    sides = named(files)
+    languages = [None if x.lower() == "none" else x for x in reading["language"].split(",")]
+    if len(languages) != (len(sides) or 1):
+        raise ValueError("Give --language one language for each NAME=FILE, as in en,es.")
+    each = [reading | {"language": language} for language in languages]
+    if sides:
+        if store:
+            raise ValueError("--store holds one corpus, and cannot be used with NAME=FILE.")
+        pairs = zip(sides.items(), each, strict=True)
+        return topica.Corpus.stack({n: topica.Corpus.from_file(x, **own) for (n, x), own in pairs})
+    if store:
+        if each[0].pop("sheet") is not None:
+            raise ValueError("--store cannot be used with --sheet.")
+        if (store.expanduser() / "corpus.json").is_file():
+            raise ValueError(f"--store {str(store)!r} exists. To fit it: topica fit {store}")
+        built = topica.DiskCorpus.build(files, store, **each[0])
+        note(f"Saved the corpus to {store}")
+        return built
+    if len(files) > 1:
+        raise ValueError("Several files need --store FOLDER, in which their counts are joined.")
+    if not (files[0].expanduser() / "corpus.json").is_file():
+        return topica.Corpus.from_file(files[0], **each[0])
+    if given := [name for name, x in reading.items() if (x or None) != _USUAL.get(name)]:
+        raise ValueError(f"{files[0]} is counted already, so {given[0]}= cannot apply to it.")
+    return topica.DiskCorpus(files[0])
