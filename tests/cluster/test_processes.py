@@ -1,0 +1,105 @@
+"""Two real processes on loopback."""
+
+import json
+import socket
+import time
+from unittest import mock
+
+import jax
+import numpy as np
+import pytest
+
+import topica
+from topica.inference import cluster
+
+COMMAND = """
+import json, sys
+from topica.cli import main
+from topica.corpus.mapped import MappedCounts
+
+read, plain = set(), MappedCounts.__getitem__
+MappedCounts.__getitem__ = lambda self, rows: read.update(rows.tolist()) or plain(self, rows)
+code = main(sys.argv[2:])
+with open(f"read{sys.argv[1]}.json", "w") as file:
+    json.dump(sorted(read), file)
+sys.exit(code)
+"""
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return topica.DiskCorpus.write(topica.datasets.council(203).corpus, tmp_path / "corpus")
+
+
+def pair(launch, *args):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    given = ["fit", "corpus", "--topics", 4, "--distributed", "--coordinator", address, *args]
+    return [launch(COMMAND, i, *given, "--num-processes", 2, "--process-id", i) for i in (0, 1)]
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+@pytest.mark.parametrize("batch_size", [203, 70])
+def test_two_processes_agree_with_one(launch, finished, corpus, tmp_path, batch_size):
+    processes = pair(launch, "--max-passes", 8, "--batch-size", batch_size, "--out", "fit.topica")
+    alone = topica.LDA(4).fit(corpus, max_passes=8, batch_size=batch_size)
+    outputs = [finished(process)[0] for process in processes]
+    assert ["topic_3" in out for out in outputs] == [True, False]
+    together = topica.load(tmp_path / "fit.topica")
+    np.testing.assert_allclose(together.topic_word, alone.topic_word, atol=1e-5)
+    np.testing.assert_allclose(together.doc_topic, alone.doc_topic, atol=1e-3)
+    first, second = (json.loads((tmp_path / f"read{i}.json").read_text()) for i in (0, 1))
+    assert sorted(first + second) == list(range(203)), "each document is read by one process"
+
+
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
+def test_a_process_exits_when_the_other_dies(launch, corpus, tmp_path):
+    endless = "--tol", 0, "--max-passes", 10**6, "--checkpoint", "state", "--checkpoint-every", 0
+    leader, other = pair(launch, *endless)
+    while not (tmp_path / "state").exists():
+        assert leader.poll() is None, leader.stderr.read()
+        time.sleep(0.05)
+    other.kill()
+    err = leader.communicate(timeout=4 * cluster.HEARTBEAT_SECONDS)[1]
+    assert leader.returncode == 3 and "another process of this fit has ended" in err, err
+    with np.load(tmp_path / "state") as saved:
+        done = len(json.loads(saved["header"].tobytes())["objectives"])
+    resumed = topica.LDA(4).fit(corpus, tol=0, max_passes=done + 3, checkpoint=tmp_path / "state")
+    whole = topica.LDA(4).fit(corpus, tol=0, max_passes=done + 3)
+    np.testing.assert_allclose(resumed.topic_word, whole.topic_word, atol=1e-4)
+
+
+@pytest.fixture
+def initialize(monkeypatch):
+    """JAX's own call is replaced, so nothing is contacted."""
+    for variable in cluster.LAUNCHERS:
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr(jax.distributed, "initialize", stand_in := mock.Mock())
+    return stand_in
+
+
+def test_the_launcher_is_named_and_never_left_to_jax(initialize, monkeypatch):
+    with pytest.raises(ValueError, match="not started by SLURM"):
+        topica.join_cluster()
+    initialize.assert_not_called()
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    topica.join_cluster()
+    assert initialize.call_args.kwargs["cluster_detection_method"] == "slurm"
+    topica.join_cluster("127.0.0.1:4000", 2, 1)
+    assert initialize.call_args.kwargs["cluster_detection_method"] == "deactivate"
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (("127.0.0.1", 2, 0), "host:port"),
+        (("127.0.0.1:4000", 2, 2), "below 2"),
+        (("127.0.0.1:4000",), "num_processes"),
+        ((None, 2, 0), "host:port"),
+    ],
+)
+def test_bad_addresses(initialize, args, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        topica.join_cluster(*args)
+    initialize.assert_not_called()

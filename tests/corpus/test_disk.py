@@ -1,0 +1,124 @@
+"""A corpus built on disk is the corpus that would have been built in memory."""
+
+import json
+import os
+import shutil
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from topica import Corpus, DiskCorpus, datasets
+from topica.corpus import disk
+
+SAMPLE = Path(__file__).parents[1] / "samples" / "corpus_v1"
+pytestmark = pytest.mark.filterwarnings("ignore:Left out|Took line")
+
+
+@pytest.fixture(scope="module")
+def frame():
+    frame = datasets.council(130).documents.assign(post=[f"p{i}" for i in range(130)])
+    frame.loc[[3, 70, 99], "text"] = ["", "the of", "zyzzyva"]
+    return frame
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(disk, "CHUNK_CHARACTERS", 9000)
+
+
+def assert_same(a, b):
+    assert a.vocabulary == b.vocabulary and a._recipe == b._recipe
+    assert not (a.counts != b.counts).nnz and a._fingerprint() == b._fingerprint()
+    pd.testing.assert_frame_equal(a.metadata, b.metadata, check_index_type=False)
+    assert a.dropped["reason"].to_dict() == b.dropped["reason"].to_dict()
+
+
+WRITERS = {
+    "a.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "a.csv.gz": lambda frame, path: frame.to_csv(path, index=False),
+    "a.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "a.parquet": lambda frame, path: frame.to_parquet(path),
+    "excel.csv": lambda frame, path: path.write_text(
+        "Minutes\r\n\r\n" + frame.rename(columns={"text": "Text"}).to_csv(sep=";", index=False),
+        "utf-8-sig",
+    ),
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"id": "post", "stem": True, "max_features": 50}])
+@pytest.mark.parametrize("name", WRITERS)
+def test_build_equals_from_file(frame, tmp_path, name, options):
+    WRITERS[name](frame, tmp_path / name)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Pruning with")
+        built = DiskCorpus.build(tmp_path / name, tmp_path / "corpus", **options)
+        assert_same(built, Corpus.from_file(tmp_path / name, **options))
+    assert len(built.dropped) == 3
+
+
+def test_several_files_are_one_corpus(frame, tmp_path):
+    frame[:60].to_csv(tmp_path / "a.csv", index=False)
+    frame[60:].to_parquet(tmp_path / "b.parquet")
+    built = DiskCorpus.build([tmp_path / "a.csv", tmp_path / "b.parquet"], tmp_path / "corpus")
+    assert_same(built, Corpus.from_dataframe(frame))
+
+
+def test_write_matches_words_by_name(tmp_path):
+    parts = [
+        Corpus.from_matrix([[1, 2]], ["oak", "elm"]),
+        Corpus.from_matrix([[3, 4]], ["ash", "oak"]),
+    ]
+    written = DiskCorpus.write(iter(parts), tmp_path / "corpus")
+    assert written.vocabulary == ["oak", "elm", "ash"] and list(written.metadata.index) == [0, 1]
+    assert written.counts.toarray().tolist() == [[1, 2, 0], [4, 0, 3]]
+
+
+def test_any_rows_can_be_read(frame, tmp_path):
+    corpus, rng = Corpus.from_dataframe(frame), np.random.default_rng(0)
+    written = DiskCorpus.write(corpus, tmp_path / "corpus")
+    for size in 1, 5, 100:
+        rows = rng.permutation(len(corpus))[:size]
+        for chosen in rows, np.sort(rows):
+            assert_same(written.subset(chosen), corpus.subset(chosen))
+
+
+def test_a_failure_leaves_nothing_and_overwrites_nothing(frame, tmp_path):
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.drop(columns="year").to_csv(tmp_path / "b.csv", index=False)
+    for files, folder, options, message in [
+        (["a.csv", "b.csv"], "corpus", {}, "has the columns"),
+        (["a.csv", "a.csv"], "corpus", {"id": "post"}, "must be unique"),
+        (["a.csv"], "corpus", {"text": "body"}, "not in the header"),
+        (["a.csv"], "b.csv", {}, "exists"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            DiskCorpus.build([tmp_path / name for name in files], tmp_path / folder, **options)
+    with pytest.raises(ValueError, match="whole counts"):
+        DiskCorpus.write(Corpus.from_matrix([[0.5]], ["oak"]), tmp_path / "corpus")
+    assert sorted(os.listdir(tmp_path)) == ["a.csv", "b.csv"]
+
+
+def test_version_1_opens():
+    corpus = DiskCorpus(SAMPLE)
+    assert corpus.vocabulary == ["cod", "elm", "oak"]
+    assert corpus.counts.toarray().tolist() == [[0, 1, 2], [1, 0, 1]]
+    assert corpus.metadata["year"].to_dict() == {"a": 2020, "c": 2022}
+    assert list(corpus.dropped.index) == ["b"] and corpus._recipe.tokenize("The Oak") == ["oak"]
+
+
+def test_damage_and_a_later_version_are_named(tmp_path):
+    folder = shutil.copytree(SAMPLE, tmp_path / "corpus")
+    (folder / "indices.int32").write_bytes(np.array([1, 2, 0, 9], "<i4").tobytes())
+    with pytest.raises(ValueError, match="damaged"):
+        _ = DiskCorpus(folder).counts
+    (folder / "data.int32").write_bytes(bytes(8))
+    with pytest.raises(ValueError, match="damaged"):
+        DiskCorpus(folder)
+    (folder / "corpus.json").write_text(json.dumps({"format": "topica-corpus", "version": 99}))
+    with pytest.raises(ValueError, match="upgrade topica"):
+        DiskCorpus(folder)
+    with pytest.raises(ValueError, match="not a topica corpus"):
+        DiskCorpus(tmp_path)
