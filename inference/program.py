@@ -16,6 +16,7 @@ from numpyro.primitives import Messenger
 
 from topica.corpus.covariates import Covariate
 from topica.inference.docs import Block, Docs, Facts
+from topica.likelihoods.layout import SparseCounts
 
 Trace = dict[str, dict[str, Any]]
 Values = Mapping[str, Any]
@@ -160,7 +161,9 @@ def unwrap(distribution: Any) -> Any:
 
 def log_prob(site: Site, msg: dict[str, Any]) -> Array:
     """A traced site's log-density: (n,) if it is local, else one number."""
-    terms = msg["fn"].log_prob(msg["value"])
+    # A plate expands shares that all documents have in common, and that wrapper takes only arrays.
+    sparse = isinstance(msg["value"], SparseCounts)
+    terms = (unwrap(msg["fn"]) if sparse else msg["fn"]).log_prob(msg["value"])
     return site.total(terms if msg["scale"] is None else terms * msg["scale"])
 
 
