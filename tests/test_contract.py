@@ -1,4 +1,6 @@
-"""Every model keeps the contract. A new model adds one row."""
+"""Every model keeps the contract. A new model adds one row to tests/roster.py."""
+
+from collections import OrderedDict
 
 import jax
 import jax.numpy as jnp
@@ -7,9 +9,20 @@ import numpyro.distributions as dist
 import pytest
 
 import topica
+from tests.roster import MIXED, ROSTER
+from topica.inference import compiled
 from topica.testing import check_model
 
 CHECKS = {"seeds", "transform", "saving", "recovery", "nuts", "lowering"}
+UNOPTIMISED = OrderedDict()
+
+
+@pytest.fixture(autouse=True)
+def unoptimised(monkeypatch):
+    """On corpora this small, optimising the steps doubles the cost. No other test gets them."""
+    build = compiled.Executable
+    monkeypatch.setattr(compiled, "Executable", lambda step, args, _: build(step, args, "brief"))
+    monkeypatch.setattr(compiled, "_executables", UNOPTIMISED)
 
 
 def with_background(docs, num_topics, common=0.1):
@@ -24,25 +37,21 @@ def adapter(sites):
     return sites["beta"], sites["theta"]
 
 
-MODELS = {
-    "LDA": topica.LDA(3),
-    "PF": topica.PF(3),
-    "CTM": topica.CTM(3),
-    "NMF": topica.NMF(3),
-    "NMF-kl": topica.NMF(3, loss="kl"),
-    "LSA": topica.LSA(3),
-    "ProdLDA": topica.ProdLDA(3),
-    "own": topica.Model(with_background, 3, adapter=adapter),
+ROWS = ROSTER | {
+    "NMF-kl": (topica.NMF(3, loss="kl"), MIXED),
+    "own": (topica.Model(with_background, 3, adapter=adapter), None),
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.spread
+@pytest.mark.parametrize("name", ROWS)
 def test_contract(name):
-    check_model(MODELS[name])
+    check_model(*ROWS[name])
 
 
-def test_the_table_holds_every_model():
-    assert set(topica.models.__all__) <= set(MODELS)
+def test_the_roster_holds_every_model():
+    kinds = {name: type(model) for name, (model, _) in ROSTER.items()}
+    assert kinds == {name: getattr(topica, name) for name in topica.models.__all__}
 
 
 def test_an_adapter_with_unseeded_randomness_is_caught():
@@ -70,4 +79,4 @@ def test_bad_arguments():
     with pytest.raises(TypeError, match="takes a Model"):
         check_model(with_background)
     with pytest.raises(ValueError, match="skip takes"):
-        check_model(MODELS["LDA"], skip=["nut"])
+        check_model(topica.LDA(3), skip=["nut"])

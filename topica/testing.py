@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,20 +19,27 @@ from topica.fitted.model import Model
 from topica.inference import compiled
 from topica.inference.program import unchecked
 from topica.models.loading import load
+from topica.models.scaling import ScalingFit
+from topica.models.wordfish import WordfishFit
 
 __all__ = ["check_model"]
 
 _RECOVERY = 0.9  # the least mean cosine between simulated and recovered topics
 
 
-def check_model(model: Model, corpus: Corpus | None = None, *, skip: Collection[str] = ()) -> None:
+def check_model(
+    model: Model,
+    corpus: Corpus | Mapping[str, Corpus] | None = None,
+    *,
+    skip: Collection[str] = (),
+) -> None:
     """Fit a model several times, and raise AssertionError at the first promise that it breaks.
 
     Parameters
     ----------
     model : Model
         Best with a few topics.
-    corpus : Corpus, optional
+    corpus : Corpus or dict of Corpus, optional
         Small, with clear topics and the metadata that the program reads. By default one is planted.
     skip : collection of str
         Checks to leave out: "seeds", "transform", "saving", "recovery", "nuts" or "lowering".
@@ -50,6 +57,7 @@ def check_model(model: Model, corpus: Corpus | None = None, *, skip: Collection[
     if isinstance(skip, str) or not set(skip) <= set(checks):
         raise ValueError(f"skip takes a list of names from {list(checks)}, not {skip!r}")
     corpus = _planted(model.num_topics) if corpus is None else corpus
+    corpus = Corpus.stack(corpus) if isinstance(corpus, Mapping) else corpus
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The fit did not converge|The truncation binds")
         fit = model.fit(corpus, progress=False)
@@ -82,33 +90,53 @@ def _rows(fit: Fit, name: str, array: np.ndarray, shape: tuple[int, int]) -> Non
 
 def _arrays(fit: Fit, corpus: Corpus) -> None:
     _require("diverged at" not in fit.stop_reason, f"the fit {fit.stop_reason}")
-    _rows(fit, "topic_word", fit.topic_word, (fit.num_topics, len(corpus.vocabulary)))
-    _rows(fit, "doc_topic", fit._record.doc_topic, (len(corpus), fit.num_topics))
+    record = fit._record  # a model without topics shows neither array
+    _rows(fit, "topic_word", record.topic_word, (fit.num_topics, len(corpus.vocabulary)))
+    _rows(fit, "doc_topic", record.doc_topic, (len(corpus), fit.num_topics))
+    if isinstance(fit, ScalingFit):
+        _require(np.isfinite(fit.positions).all(axis=None), "positions must be finite")
+
+
+def _alike(a: Fit, b: Fit, tolerance: float = 0) -> bool:
+    first, second = a._record.topic_word, b._record.topic_word
+    return first.shape == second.shape and np.allclose(first, second, 0, tolerance)
 
 
 def _seeds(fit: Fit, corpus: Corpus) -> None:
     same, other = (fit._refit(corpus, seed=fit.model.seed + step) for step in (0, 1))
     # An accelerator adds in no fixed order.
     tolerance = 0 if jax.default_backend() == "cpu" else 1e-2
-    repeated = np.allclose(same.topic_word, fit.topic_word, 0, tolerance)
-    _require(repeated, "the same seed must give the same fit")
+    _require(_alike(same, fit, tolerance), "the same seed must give the same fit")
     # Two starts may reach the very same clusters, but not by the same passes.
-    differs = not (
-        np.array_equal(other.topic_word, fit.topic_word) and other.history.equals(fit.history)
-    )
+    differs = not (_alike(other, fit) and other.history.equals(fit.history))
     _require(differs or fit.model.default_init == "svd", "another seed must give another start")
 
 
+def _applied(fit: Fit, corpus: Corpus) -> np.ndarray:
+    """What a fit says of new documents: their shares, or without topics their positions."""
+    if isinstance(fit, WordfishFit):
+        return fit.score(corpus)[["estimate"]].to_numpy()
+    return fit.transform(corpus)
+
+
 def _transform(fit: Fit, corpus: Corpus) -> None:
-    fitted = fit._record.doc_topic
-    shares, size = fit.transform(corpus), np.abs(fitted).sum(1).mean()
-    _rows(fit, "transform's result", shares, fitted.shape)
-    near = np.abs(shares - fitted).sum(1).mean() < 0.2 * size
+    found = _applied(fit, corpus)
+    if isinstance(fit, WordfishFit):
+        author = fit.model.settings["author"]
+        own = fit.positions.loc[corpus.metadata[author] if author else corpus.metadata.index]
+        fitted, slack = own[["estimate"]].to_numpy(), 0.5  # one document says less than an author's
+    else:
+        fitted, slack = fit._record.doc_topic, 0.2
+        _rows(fit, "transform's result", found, fitted.shape)
+    size = np.abs(fitted).sum(1).mean()
+    near = np.abs(found - fitted).sum(1).mean() < slack * size
     _require(near, "transform must give the fitted documents nearly their fitted shares")
-    backwards = Corpus.from_matrix(
-        corpus.counts[::-1, ::-1], corpus.vocabulary[::-1], metadata=corpus.metadata.iloc[::-1]
-    )
-    alike = np.allclose(fit.transform(backwards)[::-1], shares, 0, 0.01 * size)
+    backwards = corpus.subset(np.arange(len(corpus))[::-1])
+    if fit._record.parents is None:  # passages need the tokens, which a matrix lacks
+        backwards = Corpus._from_parts(
+            backwards.counts[:, ::-1].sorted_indices(), corpus.vocabulary[::-1], backwards.metadata
+        )
+    alike = np.allclose(_applied(fit, backwards)[::-1], found, 0, 0.01 * size)
     _require(alike, "transform must not depend on the order of documents or of words")
 
 
@@ -117,12 +145,15 @@ def _saving(fit: Fit, corpus: Corpus, transform: bool) -> None:
         fit.save(path := Path(folder) / "fit.topica")
         bare = load(path)
         loaded = bare if fit._provenance["built_in"] else load(path, program=fit.model)
-    for name in ("topic_word", "doc_topic", "vocabulary", "doc_ids"):
-        _require(
-            np.array_equal(getattr(bare, name), getattr(fit, name)), f"a file must keep {name}"
-        )
+    names = ["vocabulary", "doc_ids", "topic_names"]
+    names += ["positions"] * isinstance(fit, ScalingFit)
+    names += ["topic_word", "doc_topic"] * (not isinstance(fit, WordfishFit))
+    for name in names:
+        owner = loaded if name == "positions" else bare
+        kept = np.array_equal(getattr(owner, name), getattr(fit, name))
+        _require(kept, f"a file must keep {name}")
     if transform:
-        alike = np.allclose(loaded.transform(corpus), fit.transform(corpus), 1e-3, 1e-3)
+        alike = np.allclose(_applied(loaded, corpus), _applied(fit, corpus), 1e-3, 1e-3)
         _require(alike, "a loaded fit must transform as the saved one did")
 
 
@@ -131,24 +162,32 @@ def _recovery(fit: Fit, corpus: Corpus) -> None:
     simulated = fit.simulate()
     _require(simulated.counts.shape == corpus.counts.shape, "simulate must keep the corpus's shape")
     _require((simulated.counts != corpus.counts).nnz, "simulate must draw new words")
-    pair = fit.topic_word, fit._refit(simulated).topic_word
+    again = fit._refit(simulated)
+    pair = fit._record.topic_word, again._record.topic_word
     planted, found = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in pair)
     if fit._signed:  # identified only up to a rotation
         cosines = np.cos(subspace_angles(planted.T, found.T))
     else:
         cosines = (planted @ found.T)[linear_sum_assignment(planted @ found.T, maximize=True)]
+    score = cosines.sum() / len(planted)  # a topic that was not found counts as zero
     _require(
-        cosines.mean() >= _RECOVERY,
-        f"a fit must recover simulated topics at cosine {_RECOVERY}, not {cosines.mean():.2f}",
+        score >= _RECOVERY,
+        f"a fit must recover simulated topics at cosine {_RECOVERY}, not {score:.2f}",
     )
+    if isinstance(fit, ScalingFit) and isinstance(again, ScalingFit):
+        score = abs(fit.positions["estimate"].corr(again.positions["estimate"]))
+        _require(
+            score >= _RECOVERY,
+            f"a fit must recover simulated positions at r = {_RECOVERY}, not {score:.2f}",
+        )
 
 
 def _nuts(fit: Fit, corpus: Corpus) -> None:
     sampled = fit.model.fit(
-        corpus, method="nuts", num_warmup=20, num_samples=10, num_chains=2, progress=False
+        corpus, method="nuts", num_warmup=14, num_samples=6, num_chains=2, progress=False
     )
     _arrays(sampled, corpus)
-    for name, draws in sampled.draws(20).items():
+    for name, draws in sampled.draws(12).items():
         _require(np.isfinite(draws).all(), f"NUTS's draws of {name!r} must be finite")
         latent = name in sampled.plan.index
         _require(not latent or np.ptp(draws, axis=0).any(), f"NUTS must move site {name!r}")

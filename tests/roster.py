@@ -1,0 +1,76 @@
+"""Every built-in model with a small corpus that suits it. A new model adds one row.
+
+The corpora have three clear topics. Most rows share one, and so their starts' compiled steps.
+"""
+
+import numpy as np
+import pandas as pd
+
+import topica
+from topica import Corpus
+
+THEMES = {
+    "trees": ["oak", "elm", "ash", "fir", "yew"],
+    "fish": ["cod", "eel", "ray", "pike", "carp"],
+    "birds": ["owl", "jay", "wren", "crow", "kite"],
+}
+WORDS = [word for words in THEMES.values() for word in words]
+KEYWORDS = {"trees": ["oak", "elm"], "fish": ["cod", "eel"]}
+# So few documents and words always get the smallest layout, so a refit compiles nothing.
+NUM_DOCS, LENGTH = 30, 80
+
+
+def planted(seed, words=WORDS, concentration=0.2, tilt=0.6):
+    """Six authors on a line tilt each topic's words. A document takes its topics one by one."""
+    rng = np.random.default_rng(seed)
+    authors = np.arange(NUM_DOCS) % 6
+    tokens = []
+    for position in np.linspace(-1, 1, 6)[authors]:
+        weights = np.arange(4, 9) * np.exp(tilt * position * np.resize([1, -1], 5))
+        topics = np.sort(rng.choice(3, LENGTH, p=rng.dirichlet(np.full(3, concentration))))
+        ids = 5 * topics + rng.choice(5, LENGTH, p=weights / weights.sum())
+        tokens.append([words[j] for j in ids])
+    metadata = {
+        "author": [f"author{a}" for a in authors],
+        "party": np.where(authors < 3, "left", "right"),
+        "year": 2020 + np.arange(NUM_DOCS) * 3 // NUM_DOCS,
+    }
+    return Corpus.from_tokens(tokens, metadata=pd.DataFrame(metadata))
+
+
+MIXED = planted(0)
+PURE = planted(0, concentration=1e-6, tilt=0)  # one topic a document
+EVEN = planted(0, concentration=100)  # authors differ, and documents hardly do
+BILINGUAL = Corpus.stack({"en": MIXED, "xx": planted(1, [word[::-1] + "o" for word in WORDS])})
+DICTIONARY = [(word, word[::-1] + "o") for word in WORDS[::2]]
+
+_SCALED = {"author": "author", "anchors": ("author0", "author5")}
+_SEEDED = {"keywords": KEYWORDS, "num_residual_topics": 1}
+
+ROSTER = {
+    "LDA": (topica.LDA(3), MIXED),
+    "OnlineLDA": (topica.OnlineLDA(3), MIXED),
+    "PF": (topica.PF(3), MIXED),
+    "CTM": (topica.CTM(3), MIXED),
+    "NMF": (topica.NMF(3), MIXED),
+    "LSA": (topica.LSA(3), MIXED),
+    "ProdLDA": (topica.ProdLDA(3), MIXED),
+    "ETM": (topica.ETM(3, embedding_size=4), MIXED),
+    "STM": (topica.STM(3, prevalence="~ year", content="party"), MIXED),
+    "DMR": (topica.DMR(3, prevalence="~ party"), MIXED),
+    "SAGE": (topica.SAGE(3, content="party"), MIXED),
+    "CPF": (topica.CPF(3, prevalence="~ party"), MIXED),
+    "SeededLDA": (topica.SeededLDA(**_SEEDED), MIXED),
+    "SPF": (topica.SPF(**_SEEDED), MIXED),
+    "CSPF": (topica.CSPF(**_SEEDED, prevalence="~ party"), MIXED),
+    "DTM": (topica.DTM(3, time="year"), MIXED),
+    "NarrativeTM": (topica.NarrativeTM(3, tokens=20, df=4), MIXED),
+    "Wordfish": (topica.Wordfish(**_SCALED), EVEN),
+    "IdealPointTM": (topica.IdealPointTM(3, **_SCALED), MIXED),
+    "TBIP": (topica.TBIP(3, **_SCALED), MIXED),
+    "STBS": (topica.STBS(3, **_SCALED, covariates="~ party"), MIXED),
+    "GSDMM": (topica.GSDMM(6), PURE),
+    "HDP": (topica.HDP(6), MIXED),
+    "HLDA": (topica.HLDA(depth=2, max_children=4), PURE),
+    "InfoCTM": (topica.InfoCTM(3, dictionary=DICTIONARY), BILINGUAL),
+}
