@@ -57,9 +57,16 @@ def global_offsets(factors: Factors, noise: Values) -> dict[str, Array]:
     }
 
 
-def entropy(factors: Factors) -> Any:
-    constant = 0.5 * math.log(2 * math.pi * math.e)
-    return sum((f.log_scale + constant).sum() for f in factors.values() if isinstance(f, Normal))
+def entropy(factors: Factors, noise: Values) -> Any:
+    """-log q at the draw, whose noise cancels the log joint's (Roeder, Wu and Duvenaud 2017)."""
+    total: Any = 0.0
+    for name, factor in factors.items():
+        if isinstance(factor, Normal):
+            squares = jnp.square(noise[name][: factor.loc.size]).reshape(factor.loc.shape)
+            held = lax.stop_gradient(factor.log_scale)
+            terms = held + squares * (0.5 + (factor.log_scale - held)) + 0.5 * math.log(2 * math.pi)
+            total += terms.sum()
+    return total
 
 
 def step(optimizer: Any, cost: Any, params: Factors, state: Any, pace: Values) -> tuple[Any, Any]:
@@ -74,12 +81,16 @@ def apply(
     gradient: Any,
     state: Any,
     pace: Values,
+    widen: float = 1.0,
 ) -> tuple[Factors, Any]:
-    """One optax update, with each site's change multiplied by its `pace`."""
+    """One optax update, with each site's change times its `pace`, and a spread's times `widen`."""
     updates, state = optax.with_extra_args_support(optimizer).update(
         gradient, state, params, value=value, grad=gradient, value_fn=cost
     )
     updates = {name: optax.tree.scale(pace[name], change) for name, change in updates.items()}
+    for name, change in updates.items():
+        if isinstance(change, Normal):
+            updates[name] = change._replace(log_scale=widen * change.log_scale)
     return optax.apply_updates(params, updates), state
 
 
@@ -131,6 +142,6 @@ def loss(
                 {**offsets, **spread},
             )
 
-        return -(jax.vmap(bound)(spreads).mean() if spreads else bound({})) - entropy(params)
+        return -(jax.vmap(bound)(spreads).mean() if spreads else bound({})) - entropy(params, noise)
 
     return cost

@@ -17,8 +17,9 @@ HEARTBEAT_SECONDS = 30
 # would also ask cloud metadata servers.
 LAUNCHERS = {
     "OMPI_MCA_orte_hnp_uri": "ompi",
-    "SLURM_JOB_ID": "slurm",
-    "OMPI_COMM_WORLD_RANK": "mpi4py",
+    "SLURM_STEP_NODELIST": "slurm",
+    "OMPI_COMM_WORLD_RANK": "mpi4py",  # Open MPI 5
+    "PMI_RANK": "mpi4py",
 }
 
 
@@ -36,7 +37,7 @@ def join_cluster(
     Parameters
     ----------
     coordinator : str, optional
-        The ``host:port`` on which process 0 listens. Under SLURM or Open MPI, leave out all three.
+        The ``host:port`` on which process 0 listens. Under SLURM or MPI, leave out all three.
     num_processes, process_id : int, optional
         With `coordinator`: how many there are, and this one's number, from 0.
     timeout : int
@@ -47,7 +48,7 @@ def join_cluster(
         method = next((name for variable, name in LAUNCHERS.items() if variable in os.environ), "")
         if not method:
             raise ValueError(
-                "this process was not started by SLURM or Open MPI, so it cannot find the others; "
+                "this process was not started by SLURM's srun or by MPI, so it cannot find the others; "
                 "give coordinator=, num_processes= and process_id="
             )
     else:

@@ -132,7 +132,7 @@ def objective(surrogate: Surrogate, expected: Expected, noise: Values) -> Array:
         return surrogate.total(surrogate.words(expected, at, offsets))
 
     rest = around(lambda at: words(at) + surrogate.total(surrogate.others(at)), raw, offsets)
-    return surrogate.total((local, rest - words(raw) + ascent.entropy(factors)))
+    return surrogate.total((local, rest - words(raw) + ascent.entropy(factors, noise)))
 
 
 def update_local(

@@ -22,6 +22,9 @@ from topica.inference.plan import Plan, Route
 from topica.inference.program import Values
 from topica.inference.surrogate import Surrogate
 
+# Spreads start narrow, and with one step a pass most of a fit would go on widening them.
+WIDEN = 3.0
+
 
 class Summed(Coordinate):
     minibatch = False
@@ -105,7 +108,7 @@ def sweep(
     if params:
         pace = steps.paces(plan, controls)
         moved = ascent.apply(
-            optimizer, _no_search, params, -objective, gradient, optimizer_state, pace
+            optimizer, _no_search, params, -objective, gradient, optimizer_state, pace, WIDEN
         )
         stepping = controls.steps[1] > controls.steps[0]
         learned, optimizer_state = jax.tree.map(

@@ -22,6 +22,8 @@ from topica.likelihoods.paths import PathMixture
 
 # exp(E[log x]) underflows under a tiny prior. Products of two floors, and their inverses, do not.
 SITE_FLOOR, FACTOR_FLOOR = 1e-14, 1e-15
+# A batch of two compiles faster than two copies, but its transposes slow large tables down.
+UNROLL_ABOVE = 300_000
 
 
 class Expected(NamedTuple):
@@ -118,7 +120,7 @@ class Surrogate:
         shares, topics = self.weights(self.geometric, raw)[0]
         return (
             (expected.shares * jnp.log(shares)).sum(1) if parts[0] else 0.0,
-            (expected.topics * jnp.log(topics)).sum() if parts[1] else 0.0,
+            kernel.row_sums(expected.topics * jnp.log(topics)).sum() if parts[1] else 0.0,
         )
 
     def others(self, raw: Values, names: Collection[str] | None = None) -> tuple[Array, Array]:
@@ -185,7 +187,9 @@ def around(function: Callable[[Values], Any], raw: Values, offsets: Values) -> A
     if not offsets:
         return function(raw)
 
-    def side(sign: Array) -> Any:
+    def side(sign: Any) -> Any:
         return function({**raw, **{name: raw[name] + sign * x for name, x in offsets.items()}})
 
+    if sum(x.size for x in offsets.values()) > UNROLL_ABOVE:
+        return jax.tree.map(lambda a, b: (a + b) / 2, side(1.0), side(-1.0))
     return jax.tree.map(lambda x: x.mean(0), jax.vmap(side)(jnp.array([1.0, -1.0])))

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def launch(tmp_path):
-    """Start Python code on a number of CPU devices. Whatever is still running at the end is killed."""
+    """Start Python code on some CPU devices. What still runs at the end is killed."""
     started = []
 
     def start(code, *args, devices=1):

@@ -26,9 +26,8 @@ if sys.argv[1:] == ["stall"]:  # inside a checkpoint, once part of the new file 
 corpus = topica.datasets.council(120).corpus
 every = 1000 if sys.argv[1:] == ["rarely"] else 0
 passes = 10**7 if every else {PASSES}
-topica.LDA(4).fit(
-    corpus, tol=0, max_passes=passes, checkpoint="state", checkpoint_every=every, progress=bool(every)
-)
+saving = dict(checkpoint="state", checkpoint_every=every)
+topica.LDA(4).fit(corpus, tol=0, max_passes=passes, progress=bool(every), **saving)
 """
 
 

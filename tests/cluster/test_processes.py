@@ -83,7 +83,7 @@ def test_the_launcher_is_named_and_never_left_to_jax(initialize, monkeypatch):
     with pytest.raises(ValueError, match="not started by SLURM"):
         topica.join_cluster()
     initialize.assert_not_called()
-    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.setenv("SLURM_STEP_NODELIST", "localhost")
     topica.join_cluster()
     assert initialize.call_args.kwargs["cluster_detection_method"] == "slurm"
     topica.join_cluster("127.0.0.1:4000", 2, 1)

@@ -94,7 +94,7 @@ class _Factors(TopicLikelihood):
 
     def _totals(self) -> Array:
         """Each topic's sum over the words: (K,), or with groups (documents, K)."""
-        return self._for_each_document(self.topics.sum(-1))
+        return self._for_each_document(kernel.row_sums(self.topics))
 
     def _scaled(self, shares: Array) -> Array:
         """Dividing the shares normalises the topics, at far less cost."""

@@ -150,6 +150,16 @@ def information(counts: SparseCounts, shares: Array, topics: Array, group: Array
     return out
 
 
+@jax.custom_jvp
+def row_sums(array: Array) -> Array:
+    """`array.sum(-1)` as a product, which XLA's CPU back end runs several times faster."""
+    ones = lax.optimization_barrier(jnp.ones(array.shape[-1], array.dtype))
+    return (array.reshape(-1, len(ones)) @ ones).reshape(array.shape[:-1])
+
+
+row_sums.defjvp(lambda primals, tangents: (row_sums(*primals), tangents[0].sum(-1)))
+
+
 def _into_words(
     counts: SparseCounts, group: Array | None, body: Callable[..., Any], like: Array
 ) -> tuple[Array, Any]:
@@ -210,8 +220,8 @@ def _untabled(table: Array, like: Array) -> Array:
 
 
 def _transposed(array: Array) -> Array:
-    """Kept apart from its neighbours: fused with them, it would stop them being vectorised."""
-    return lax.optimization_barrier(lax.optimization_barrier(array).swapaxes(-1, -2))
+    """In a loop over groups, or XLA would repeat it inside each later operation, unvectorised."""
+    return lax.map(jnp.transpose, array) if array.ndim == 3 else array.T
 
 
 def _head_table(counts: SparseCounts, table: Array, group: Array | None) -> Array:

@@ -1,0 +1,197 @@
+"""Fits from disk, on accelerators, and what a step exchanges. See docs/clusters.md."""
+
+import argparse
+import json
+import math
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import harness
+import numpy as np
+import pandas as pd
+import planted
+from worker import Arrays, Record, Task, peak_bytes, timed
+
+import topica
+
+MODELS = {
+    "LDA": {},
+    "STM": {"prevalence": "~ slice + x"},
+    "DTM": {"time": "slice"},
+    "TBIP": {"author": "author"},
+}
+PART = 50_000  # documents generated at once
+
+
+def labelled(counts: Any) -> topica.Corpus:
+    """With covariates that have no effect: they only give each model its work."""
+    rng, size = np.random.default_rng(0), counts.shape[0]
+    columns = {"slice": rng.integers(6, size=size), "author": rng.integers(50, size=size)}
+    metadata = pd.DataFrame(columns | {"x": rng.standard_normal(size)})
+    return topica.Corpus.from_matrix(counts, [f"w{j}" for j in range(counts.shape[1])], metadata)
+
+
+def generate(args: argparse.Namespace, docs: int) -> planted.Planted:
+    """About 100 tokens a document."""
+    return planted.generate(docs, args.words, 90 * docs, args.topics, harness.NUM_HELD_OUT)
+
+
+def child(*args: Any, **env: str) -> Record:
+    """`measure` in a fresh process, with no compile cache."""
+    command = [sys.executable, __file__, "measure", "--task", json.dumps(args)]
+    env = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false", **env}
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def measure(folder: str, name: str, topics: int, options: dict[str, Any]) -> Record:
+    import jax
+
+    record: Record = {"model": name}
+    with timed(record, "seconds"):
+        corpus = topica.DiskCorpus(folder)
+        fit = getattr(topica, name)(topics, seed=1, **MODELS.get(name, {})).fit(corpus, **options)
+    record |= {"docs": len(corpus), "tokens": int(corpus._rows.sum()), "peak": peak_bytes()}
+    np.save(Path(folder) / "fit.npy", fit.topic_word)
+    record |= {"passes": len(fit.history), "device": jax.devices()[0].device_kind}
+    # The least that a pass must move: each non-zero reads a row of topics and adds to another.
+    moved = corpus._rows.nnz * (8 + 8 * topics) * record["passes"] / record["seconds"]
+    speed = record["tokens"] * record["passes"] / record["seconds"]
+    return record | {"tokens/s": speed, "bandwidth share": moved / bandwidth()}
+
+
+def bandwidth() -> float:
+    """Bytes a second, read and written, that all the devices reach in adding 1 to 256 MB."""
+    import jax
+
+    add, times = jax.jit(lambda x: x + 1, donate_argnums=0), []
+    array = jax.numpy.zeros(2**26)
+    for _ in range(6):
+        start = time.perf_counter()
+        array = add(array).block_until_ready()
+        times.append(time.perf_counter() - start)
+    return jax.device_count() * 2 * array.nbytes / min(times)
+
+
+def fits(args: argparse.Namespace, docs: int, runs: list[tuple[str, dict, dict]]) -> list[Record]:
+    data, records = generate(args, docs), []
+    with tempfile.TemporaryDirectory() as name:
+        parts = (labelled(data.counts[i : i + PART]) for i in range(0, docs, PART))
+        folder, truth = (
+            topica.DiskCorpus.write(parts, Path(name) / "corpus").folder,
+            data.topic_word,
+        )
+        for model, options, env in runs:
+            record = child(str(folder), model, args.topics, options, **env)
+            cosine = harness.aligned_cosine(np.load(folder / "fit.npy"), truth.toarray())
+            records.append(record | {"peak MB": record.pop("peak") / 1e6, "cosine": cosine})
+            print(records[-1], file=sys.stderr)
+    return records
+
+
+def disk(args: argparse.Namespace) -> list[Record]:
+    runs = [("LDA", {"max_passes": args.passes or 1}, {})]
+    return [record for docs in (args.docs // 10, args.docs) for record in fits(args, docs, runs)]
+
+
+def accelerator(args: argparse.Namespace) -> list[Record]:
+    """The tests on the device, then full-batch fits there, and five passes on its host's CPU."""
+    root = Path(__file__).parents[1]
+    if not args.no_tests:
+        tests = "tests/test_gpu.py", "tests/test_contract.py"
+        subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=root, check=True)
+    full = {"batch_size": args.docs}
+    runs = [(name, full | {"max_passes": args.passes or 500}, {}) for name in args.models]
+    runs += [(name, full | {"max_passes": 5}, {"JAX_PLATFORMS": "cpu"}) for name in args.models]
+    return fits(args, args.docs, runs)
+
+
+def exchange(args: argparse.Namespace) -> list[Record]:
+    """The all-reduces in each model's compiled pass, on two CPU devices."""
+    import jax
+
+    from topica.inference import compiled, coordinate
+
+    jax.config.update("jax_num_cpu_devices", 2)
+    corpus, records = labelled(generate(args, 500).counts), []
+    for name in args.models:
+        compiled._executables.clear()
+        model = getattr(topica, name)(args.topics, **MODELS[name])
+        model.fit(corpus, max_passes=1, init="random")
+        total = 0
+        for (key, *_), step in compiled._executables.items():
+            lines = step._compiled.result().as_text().splitlines()
+            for line in lines if key[0] in ("assign", "update", "summed") else ():
+                if found := re.search(r"= (.*) all-reduce(?:-start)?\(", line):
+                    sizes = re.findall(r"32\[([\d,]*)\]", found[1])
+                    repeats = coordinate.OPTAX_STEPS if "/while/" in line else 1
+                    total += 4 * repeats * sum(math.prod(json.loads(f"[{x}]")) for x in sizes)
+        records.append({"model": name, "bytes a step": total})
+    return records
+
+
+def gensim_multicore(task: Task, record: Record) -> Arrays:
+    from gensim.models import LdaMulticore
+
+    bags = [list(zip(r.indices.tolist(), r.data.tolist(), strict=True)) for r in task.counts]
+    words, options = dict(enumerate(task.vocabulary)), {"passes": task.iterations}
+    with timed(record, "seconds"):
+        model = LdaMulticore(bags, task.num_topics, words, random_state=task.seed, **options)
+        return {"topic_word": model.get_topics()}
+
+
+def online(args: argparse.Namespace) -> list[Record]:
+    """OnlineLDA at its defaults, and gensim at 1, 2, 4... passes until it is as good or too slow."""
+    from peers import load, split
+
+    counts, vocabulary, _ = load(args.data / "20newsgroups")
+    train, held_out = (counts[rows] for rows in split(counts.shape[0]))
+
+    def run(library: str, model: str, **more: Any) -> Record:
+        record, arrays = harness.run(
+            library, train, vocabulary, model=model, num_topics=20, seed=1, **more
+        )
+        scores = harness.score(arrays["topic_word"], vocabulary, train, held_out)
+        passes = record.get("passes", more.get("iterations"))
+        return {"library": library, "passes": passes, "seconds": record["seconds"], **scores}
+
+    records = [run("topica", "OnlineLDA")]
+    for passes in 2 ** np.arange(2, 8):
+        records.append(run("gensim", "LDA", iterations=int(passes), function=gensim_multicore))
+        ours, theirs = records[0], records[-1]
+        if theirs["perplexity"] <= ours["perplexity"] or theirs["seconds"] > 6 * ours["seconds"]:
+            break
+    return records
+
+
+def main() -> None:
+    jobs = {job.__name__: job for job in (disk, accelerator, exchange, online)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("job", choices=[*jobs, "measure"])
+    add("--docs", type=int, default=1_000_000)
+    add("--words", type=int, default=100_000)
+    add("--topics", type=int, default=100)
+    add("--passes", type=int, help="at most this many; by default 1 from disk")
+    add("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    add("--no-tests", action="store_true", help="leave out the accelerator's tests")
+    add("--data", type=Path, default=os.environ.get("TOPICA_DATA", "../shared/data"))
+    add("--task", type=json.loads, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    warnings.filterwarnings("ignore", "The fit did not converge")
+    if args.job == "measure":
+        print(json.dumps(measure(*args.task)))
+        return
+    table = pd.DataFrame(jobs[args.job](args))
+    print(harness.describe_machine(), table.round(3).to_string(index=False), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Fits on one CPU device and on four agree to rounding. JAX fixes the count as it starts."""
+
+import jax
+import pytest
+from roster import MIXED, ROSTER
+
+import topica
+
+PRELUDE = """
+import sys, warnings, jax, numpy as np, pytest, topica
+from roster import MIXED, ROSTER
+warnings.simplefilter("ignore")
+
+def agree(a, b, name=""):
+    np.testing.assert_allclose(a.history, b.history, rtol=1e-4, err_msg=name)
+    for part in "topic_word", "doc_topic":
+        pair = getattr(a._record, part), getattr(b._record, part)
+        np.testing.assert_allclose(*pair, atol=1e-3, rtol=1e-3, err_msg=name)
+
+def both(model, corpus, **options):
+    fits = [model.fit(corpus, devices=jax.devices()[:n], **options) for n in (1, 4)]
+    agree(*fits, repr(model))
+"""
+EVERY_MODEL = """
+for name in sys.argv[1:]:
+    model, corpus = ROSTER[name]
+    # A model's own start is a fit of LDA or PF, which have their rows.
+    init = "anchors" if callable(model.default_init) else None
+    passes = {"ProdLDA": 1, "HDP": 35, "GSDMM": 35, "HLDA": 35}.get(name, 7)
+    both(model, corpus, max_passes=passes, init=init)
+"""
+OTHER_PATHS = """
+from topica.inference import blocks
+lda = topica.LDA(3)
+both(lda, MIXED.subset([0, 1, 2]), max_passes=5)  # one shard is all padding
+both(topica.PF(3), MIXED, max_passes=3, batch_size=11)
+blocks.TABLE_BYTES = 400
+both(*ROSTER["TBIP"], max_passes=5, init="anchors")
+
+lda.fit(MIXED, max_passes=3, checkpoint="state")
+resumed = lda.fit(MIXED, max_passes=7, checkpoint="state", devices=jax.devices()[:1])
+agree(resumed, lda.fit(MIXED, max_passes=7))
+
+fit = lda.fit(MIXED, method="nuts", num_warmup=10, num_samples=5, num_chains=3)
+chains = fit._record.factors["topic_word"].draws
+assert chains.shape[:2] == (3, 5) and len(np.unique(chains[:, -1, 0, 0])) == 3
+
+def tied(docs, num_topics):
+    import numpyro
+    topica.models.lda.lda(docs, num_topics, 0.5, None)
+    numpyro.deterministic("mean_length", docs.lengths.mean())
+
+assert topica.Model(tied, 3).fit(MIXED, max_passes=1).estimates["mean_length"] == 80
+with pytest.raises(ValueError, match="only one device"):
+    topica.Model(tied, 3).fit(MIXED, devices=jax.devices())
+"""
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_every_model_agrees(launch, finished, half):
+    finished(launch(PRELUDE + EVERY_MODEL, *list(ROSTER)[half::2], devices=4))
+
+
+def test_padding_minibatches_groups_resuming_and_chains(launch, finished):
+    finished(launch(PRELUDE + OTHER_PATHS, devices=4))
+
+
+@pytest.mark.parametrize("devices", [[], 2, ["cpu"], "twice"])
+def test_bad_devices(devices):
+    with pytest.raises((TypeError, ValueError), match="devices"):
+        topica.LDA(3).fit(MIXED, devices=jax.devices()[:1] * 2 if devices == "twice" else devices)
