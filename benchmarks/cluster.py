@@ -148,7 +148,7 @@ def gensim_multicore(task: Task, record: Record) -> Arrays:
 
 
 def online(args: argparse.Namespace) -> list[Record]:
-    """OnlineLDA at its defaults, and gensim at 1, 2, 4... passes until it is as good or too slow."""
+    """OnlineLDA at its defaults, and gensim at 4, 8... passes until it is as good or too slow."""
     from peers import load, split
 
     counts, vocabulary, _ = load(args.data / "20newsgroups")

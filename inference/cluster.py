@@ -48,8 +48,8 @@ def join_cluster(
         method = next((name for variable, name in LAUNCHERS.items() if variable in os.environ), "")
         if not method:
             raise ValueError(
-                "this process was not started by SLURM's srun or by MPI, so it cannot find the others; "
-                "give coordinator=, num_processes= and process_id="
+                "this process was not started by SLURM's srun or by MPI, so it cannot find the "
+                "others; give coordinator=, num_processes= and process_id="
             )
     else:
         host, _, port = str(coordinator).rpartition(":")

@@ -16,7 +16,7 @@ def launch(tmp_path):
 
     def start(code, *args, devices=1):
         env = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
-        env["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
+        env["PYTHONPATH"] = str(ROOT)
         command = [sys.executable, "-u", "-c", textwrap.dedent(code), *map(str, args)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         started.append(subprocess.Popen(command, cwd=tmp_path, env=env, text=True, **pipes))

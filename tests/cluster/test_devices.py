@@ -2,13 +2,13 @@
 
 import jax
 import pytest
-from roster import MIXED, ROSTER
 
 import topica
+from tests.roster import MIXED, ROSTER
 
 PRELUDE = """
 import sys, warnings, jax, numpy as np, pytest, topica
-from roster import MIXED, ROSTER
+from tests.roster import MIXED, ROSTER
 warnings.simplefilter("ignore")
 
 def agree(a, b, name=""):
