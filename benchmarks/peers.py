@@ -176,6 +176,18 @@ def interpreter(name: str) -> str:
     return os.path.abspath(shutil.which(name) or name)
 
 
+def add_interpreter(parser: argparse.ArgumentParser, name: str) -> None:
+    variable = INTERPRETERS[name]
+    default, text = os.environ.get(variable) or None, f"default: ${variable}"
+    parser.add_argument(f"--{name}-python", type=interpreter, default=default, help=text)
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    data = os.environ.get("TOPICA_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")
+    text = "default: $TOPICA_DATA"
+    parser.add_argument("--data", type=Path, metavar="FOLDER", default=data, help=text)
+
+
 def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -186,11 +198,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--keep", type=Path, metavar="FOLDER", help="keep each fit's arrays here")
     add("--limit", type=float, metavar="SECONDS", help="stop a fit's process after this long")
     add("--smoke", action="store_true", help="check the set-up on a few documents and iterations")
-    data = os.environ.get("TOPICA_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")
-    add("--data", type=Path, metavar="FOLDER", default=data, help="default: $TOPICA_DATA")
-    for name, variable in INTERPRETERS.items():
-        default = os.environ.get(variable) or None
-        add(f"--{name}-python", type=interpreter, default=default, help=f"default: ${variable}")
+    add_data(parser)
+    for name in INTERPRETERS:
+        add_interpreter(parser, name)
     args = parser.parse_args(argv)
     args.jobs, args.only = args.jobs or list(JOBS), args.only.split(",")
     for kind, given, known in [("job", args.jobs, JOBS), ("library", args.only, IMPLEMENTATIONS)]:

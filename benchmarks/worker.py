@@ -1,4 +1,4 @@
-"""One timed fit in a fresh process: ``python worker.py FOLDER``.
+"""One timed fit in a fresh process: ``python worker.py FOLDER``. Untimed fits may share one.
 
 Reads the task that `harness.run` left in the folder, and writes ``result.json`` and ``arrays.npz``
 there. This file also runs in the peers' environments, so it may rely only on NumPy and SciPy.
@@ -36,7 +36,7 @@ class Task:
     implementation: str
     vocabulary: list[str]
     model: str
-    num_topics: int
+    num_topics: int | None
     seed: int
     settings: dict[str, Any]
     iterations: int | None  # sweeps, passes or steps; None is the library's default
@@ -63,8 +63,8 @@ class Task:
     def reorder(self, topic_word: Any, words: Any) -> np.ndarray:
         """Put columns named by `words` in the vocabulary's order; a word left out gets zero."""
         column = {word: j for j, word in enumerate(self.vocabulary)}
-        ordered = np.zeros((self.num_topics, len(column)))
-        ordered[:, [column[word] for word in words]] = topic_word
+        ordered = np.zeros((*np.shape(topic_word)[:-1], len(column)))
+        ordered[..., [column[word] for word in words]] = topic_word
         return ordered
 
 
@@ -150,23 +150,6 @@ def fit_tomotopy(task: Task, record: Record) -> Arrays:
     return {"topic_word": task.reorder(topic_word, model.used_vocabs)}
 
 
-def fit_rust(task: Task, record: Record) -> Arrays:
-    with timed(record, "import_seconds"):
-        import topica
-
-        model_type = getattr(topica, task.model)
-    corpus = topica.Corpus.from_documents(list(task.tokens()))
-    options: dict[str, Any] = task.limit("iters")
-    if task.model == "LDA":  # its other models use every core unasked
-        options["num_threads"] = CORES
-    options |= task.arrays()
-    with timed(record, "seconds"):
-        model = model_type(task.num_topics, seed=task.seed, **task.settings)
-        model.fit(corpus, progress=False, **options)
-        topic_word = np.asarray(model.topic_word)
-    return {"topic_word": task.reorder(topic_word, model.vocabulary)}
-
-
 def fit_gensim(task: Task, record: Record) -> Arrays:
     with timed(record, "import_seconds"):
         from gensim.models import LdaModel
@@ -204,11 +187,11 @@ def fit_ptm(task: Task, record: Record) -> Arrays:
     return {"topic_word": task.reorder(word_topic.to_numpy().T, word_topic.index)}
 
 
-# name: the function, and the distributions whose versions are reported
+# name: the function or its module:name, and the distributions whose versions are reported
 IMPLEMENTATIONS = {
     "topica": (fit_topica, ["jax", "numpyro"]),
     "tomotopy": (fit_tomotopy, ["tomotopy"]),
-    "rust": (fit_rust, ["topica"]),
+    "rust": ("model_fits:rust", ["topica"]),
     "gensim": (fit_gensim, ["gensim"]),
     "sklearn": (fit_sklearn, ["scikit-learn"]),
     "ptm": (fit_ptm, ["poisson-topicmodels", "jax"]),
@@ -219,7 +202,8 @@ def main(folder: Path) -> Record:
     fields = json.loads((folder / "task.json").read_text())
     task = Task(folder, sparse.load_npz(folder / "counts.npz"), **fields)
     function, distributions = IMPLEMENTATIONS[task.implementation]
-    function = pkgutil.resolve_name(task.function) if task.function else function
+    function = task.function or function
+    function = pkgutil.resolve_name(function) if isinstance(function, str) else function
     try:
         # Our own distribution is topica-jax, so it can never pass for the Rust package here.
         record: Record = {"versions": {name: version(name) for name in distributions}}
@@ -231,6 +215,10 @@ def main(folder: Path) -> Record:
     return record
 
 
+def serve(folders: list[Path]) -> None:
+    for folder in folders:
+        (folder / "result.json").write_text(json.dumps(main(folder)))
+
+
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    (folder / "result.json").write_text(json.dumps(main(folder)))
+    serve([Path(name) for name in sys.argv[1:]])

@@ -1,0 +1,230 @@
+"""The planted axes: for each, the corpus, the models, the measures and their floors."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from synthetic import recovery as r
+
+from topica import Corpus
+from topica.datasets import Council, council
+
+NUM_DOCS = {"statements": 400, "sentences": 600, "narratives": 100}  # else 300
+NUM_TOPICS = 6
+RESOLUTION = 0.001  # the tables' last digit
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    score: Callable[..., float]
+    floor: float | None = None  # the mean over seeds may be no further from `ideal` than this is
+    ideal: float = 1.0
+    effect: bool = False  # the hard setting halves it
+
+    def shortfall(self, value: float, hard: bool) -> float:
+        return abs(value - self.ideal / (2 if hard and self.effect else 1))
+
+    def passes(self, value: float, hard: bool) -> bool:
+        if self.floor is None:
+            return True
+        allowed = abs(self.floor - self.ideal) / (2 if hard and self.effect else 1)
+        return self.shortfall(value, hard) <= allowed + 1e-9
+
+    def lead(self, ours: list[float], theirs: list[float], hard: bool) -> int:
+        """1 if ours lie nearer the ideal by more than either's spread, -1 if theirs do, else 0."""
+        a, b = ([self.shortfall(x, hard) for x in values] for values in (ours, theirs))
+        gap = np.mean(b) - np.mean(a)
+        return int(np.sign(gap)) if abs(gap) > max(spread(a), spread(b), RESOLUTION) else 0
+
+
+def spread(values: list[float]) -> float:
+    return float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    kind: str
+    measures: list[Measure]
+    label: str = ""
+    num_topics: int | None = NUM_TOPICS
+    settings: dict[str, Any] = field(default_factory=dict)
+    rust: dict[str, Any] | None = field(default_factory=dict)  # further settings; None: no peer
+    rust_iterations: int | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}, {self.label}" if self.label else self.model
+
+    def inputs(self, seed: int, hard: bool) -> tuple[Any, dict[str, Any]]:
+        """The answer key, and the arguments of `harness.write_task` that every library gets."""
+        key, settings, arrays = draw(self.kind, seed, hard), dict(self.settings), {}
+        counts, words, metadata = key.corpus.counts, key.corpus.vocabulary, key.documents
+        if "prevalence" in settings:
+            arrays["prevalence"] = r.design(key)
+            metadata = pd.DataFrame(arrays["prevalence"], columns=r.TERMS)
+        if "keywords" in settings:
+            settings["keywords"] = keywords(key)
+        if self.model == "InfoCTM":
+            other = draw("spanish", seed, hard)
+            arrays = {"first": np.array(counts.shape), "dictionary": other.glossary.to_numpy(str)}
+            counts = sparse.block_diag([counts, other.corpus.counts], format="csr")
+            key, words, metadata = (key, other), words + other.corpus.vocabulary, None
+        task = {"counts": counts.astype(np.int32), "vocabulary": words, "metadata": metadata}
+        task |= {"model": self.model, "num_topics": self.num_topics, "seed": seed}
+        return key, task | {"settings": settings, "arrays": arrays}
+
+
+@cache
+def draw(kind: str, seed: int, hard: bool) -> Council:
+    if kind == "short narratives":
+        return shortened(draw("narratives", seed, hard), np.random.default_rng(seed))
+    key = council(NUM_DOCS.get(kind, 300), seed, kind=kind, hard=hard)
+    # With the same columns for every seed, used or not, the fits share their compiled steps.
+    words = sorted({*key.corpus.vocabulary, *lexicon(kind)})
+    counts = key.corpus.counts @ _moving(key.corpus.vocabulary, words)
+    return _over(key, Corpus.from_matrix(counts, words))
+
+
+@cache
+def lexicon(kind: str) -> list[str]:
+    return council(3000 if kind == "sentences" else 400, kind=kind).corpus.vocabulary
+
+
+def shortened(key: Council, rng: np.random.Generator) -> Council:
+    """A sixth of each document's sentences, and at least two, in their order."""
+    texts = []
+    for text in key.documents["text"]:
+        sentences = np.array(re.split(r"(?<=\.) ", text))
+        kept = rng.choice(len(sentences), max(2, len(sentences) // 6), replace=False)
+        texts.append(" ".join(sentences[np.sort(kept)]))
+    key = replace(key, documents=pd.DataFrame({"text": texts}))
+    return _over(key, Corpus.from_texts(texts, min_df=1))
+
+
+def _over(key: Council, corpus: Corpus) -> Council:
+    topic_word = key.topic_word @ _moving(key.corpus.vocabulary, corpus.vocabulary)
+    return replace(key, corpus=corpus, topic_word=topic_word)
+
+
+def _moving(old: list[str], new: list[str]) -> np.ndarray:
+    """The matrix that moves columns from one vocabulary to another."""
+    return np.equal.outer(old, new).astype(int)
+
+
+def keywords(key: Council) -> dict[str, list[str]]:
+    """The two words that each topic most exceeds the others in."""
+    top = np.argsort(key.topic_word.mean(0) - key.topic_word, axis=1)[:, :2]
+    return dict(zip(key.topic_names, np.array(key.corpus.vocabulary)[top].tolist(), strict=True))
+
+
+def mixed(*floors: float | None) -> list[Measure]:
+    return [
+        Measure(f"cosine of shares, {n} mixed", partial(r.share_cosine, size=n), floor)
+        for n, floor in enumerate(floors, 1)
+    ]
+
+
+def wrong_k(size: int, floor: float) -> Case:
+    surplus = max(0, 1 - NUM_TOPICS / size)
+    measures = [
+        Measure("coverage", r.coverage, floor),
+        Measure("redundancy", r.redundancy, surplus, ideal=0),
+    ]
+    return Case("LDA", "mixtures", measures, f"K={size}", size, rust=GIBBS)
+
+
+def scaling(model: str, floor: float | None, **case: Any) -> Case:
+    measures = [Measure("r with leaning", r.position_r, floor)]
+    return Case(model, "statements", measures, settings={"author": "member"}, **case)
+
+
+GIBBS = {"num_threads": 1}  # the peer's default; with more, its sampler is approximate
+SEEDED, LINKED = {"keywords": None}, {"prevalence": "~ " + " + ".join(r.TERMS)}
+TOPICS = [Measure("cosine of topics", r.topic_cosine, 0.9)]
+CLUSTERS = [Measure("ARI", r.cluster_ari, 0.73)]
+LINKS = [
+    Measure("right signs of 5", r.link_signs, 5, ideal=5),
+    Measure("links among the 5 largest effects", r.link_ranks, ideal=5),
+]
+FRAMES = [Measure("log-ratio of frames", r.frame_ratio, 3.5, ideal=2 * np.log(9), effect=True)]
+DRIFT = [
+    Measure("share of right signs", r.drift_signs, 1),
+    Measure("change in log odds", r.drift_size, ideal=3, effect=True),
+]
+ORDER = Measure("rank correlation", r.narrative_order, 1)
+ALIGNED = Measure("aligned of 6", r.aligned_topics, 6, ideal=6)
+FOUND = [Measure("topics found", r.num_topics, 5, ideal=6), Measure("coverage", r.coverage, 0.9)]
+TREE = [
+    Measure("ARI of domains", partial(r.level_ari, level=1), 0.9),
+    Measure("ARI of leaves", partial(r.level_ari, level=2), 0.9),
+    Measure("nodes", r.num_topics, 10, ideal=8),
+]
+
+AXES: dict[str, list[Case]] = {
+    "topics": [
+        Case("LDA", "statements", TOPICS, rust=GIBBS),
+        *(Case(model, "statements", TOPICS) for model in ("OnlineLDA", "CTM", "NMF", "ProdLDA")),
+        Case("LSA", "statements", [Measure("cosine with their span", r.span_cosine, 0.9)]),
+        *(Case(model, "statements", TOPICS, rust=None) for model in ("PF", "ETM")),
+        Case("SeededLDA", "statements", TOPICS, settings=SEEDED, rust=GIBBS),
+        Case("SPF", "statements", TOPICS, settings=SEEDED, rust=None),
+    ],
+    "mixtures": [
+        Case("LDA", "mixtures", mixed(*[0.98] * 5), rust=GIBBS),
+        Case("CTM", "mixtures", mixed(*[0.98] * 5)),
+        Case("GSDMM", "mixtures", mixed(0.83, *[None] * 4)),
+    ],
+    "sentences": [
+        Case("GSDMM", "sentences", CLUSTERS, "at most 6"),
+        Case("GSDMM", "sentences", CLUSTERS, "at most 20", 20),
+        Case("LDA", "sentences", CLUSTERS, rust=GIBBS),
+    ],
+    "prevalence": [
+        Case("STM", "statements", LINKS, settings=LINKED),
+        Case("DMR", "statements", LINKS, settings=LINKED, rust=GIBBS),
+        Case("CPF", "statements", LINKS, settings=LINKED, rust=None),
+        Case("CSPF", "statements", LINKS, settings=LINKED | SEEDED, rust=None),
+    ],
+    "content": [
+        Case(model, "statements", FRAMES + TOPICS, settings={"content": "party"})
+        for model in ("STM", "SAGE")
+    ],
+    "drift": [Case("DTM", "statements", DRIFT + TOPICS, settings={"time": "year"})],
+    "positions": [
+        scaling("IdealPointTM", 0.85),
+        scaling("TBIP", 0.72, rust_iterations=500),
+        scaling("STBS", 0.72, rust=None),
+        scaling("Wordfish", None, num_topics=None),
+    ],
+    "wrong-k": [
+        wrong_k(*pair) for pair in {2: 0.63, 4: 0.82, 6: 0.99, 8: 0.98, 12: 0.97, 16: 0.97}.items()
+    ],
+    "hdp": [
+        Case("HDP", "mixtures", FOUND, f"concentration {c}", None, settings)
+        for c in (0.1, 1, 10)
+        for settings in [{"max_topics": 30, "concentration": c}]
+    ],
+    "narrative": [
+        Case("NarrativeTM", "narratives", [ORDER, *TOPICS], "long"),
+        Case("NarrativeTM", "short narratives", [replace(ORDER, floor=0.9), *TOPICS], "short"),
+    ],
+    "languages": [
+        Case("InfoCTM", "statements", [ALIGNED], rust_iterations=100),
+        Case(
+            "InfoCTM",
+            "statements",
+            [replace(ALIGNED, floor=None)],
+            "alignment=0",
+            settings={"alignment": 0},
+            rust=None,
+        ),
+    ],
+    "hlda": [Case("HLDA", "tree", TREE, num_topics=None, rust=GIBBS)],
+}
