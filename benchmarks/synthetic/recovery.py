@@ -1,6 +1,6 @@
 """How much of a council corpus's answer key a fit recovered.
 
-Each function takes the key and a fit's arrays (see model_fits.py), so every library is scored alike.
+Each function takes the key and a fit's arrays (see model_fits.py), whatever the library.
 """
 
 import harness
