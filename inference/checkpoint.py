@@ -108,12 +108,11 @@ class Checkpoint:
             if cluster.leads():
                 with atomic.replacing(self.path, f"{zlib.crc32(bytes(self.path)):x}") as file:
                     np.savez(file, *arrays.values(), header=np.frombuffer(text.encode(), np.uint8))
-            self._latest = None
         except OSError as error:
             warnings.warn(
                 f"The checkpoint {str(self.path)!r} was not updated: {error}", stacklevel=2
             )
-        self._written = time.monotonic()
+        self._latest, self._written = None, time.monotonic()
 
     @contextmanager
     def guarding(self) -> Iterator[None]:

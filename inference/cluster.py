@@ -1,11 +1,14 @@
 """Several processes as one machine: joining them, and choosing a fit's devices."""
 
+import json
 import os
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import jax
+import numpy as np
 
 from topica.inference import sharding
 from topica.inference.dependence import OTHER_DOCUMENTS
@@ -81,6 +84,20 @@ def devices_for(plan: Plan, asked: Sequence[Any] | None) -> Sequence[Any]:
     if asked and len(asked) > 1:
         raise ValueError("this program ties documents together, so it can use only one device")
     return asked or jax.local_devices()[:1]
+
+
+def require_same(plan: Plan, asked: Sequence[Any] | None, identity: Mapping[str, Any]) -> None:
+    """Refuse processes that were given different corpora or settings, whose sums mean nothing."""
+    digests = [
+        zlib.crc32(json.dumps(value, sort_keys=True).encode()) for value in identity.values()
+    ]
+    spread = sharding.Spread(tuple(devices_for(plan, asked)))
+    differs = np.ptp(spread.gathered(np.resize(digests, 256)), axis=0)
+    if differs.any():
+        raise ValueError(
+            f"the processes differ in {list(identity)[differs.argmax() % len(identity)]}; give each "
+            "the same model and the whole corpus, from which it takes its own part"
+        )
 
 
 @contextmanager

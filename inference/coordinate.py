@@ -17,7 +17,6 @@ from topica.inference.plan import Plan, Route
 from topica.inference.program import Values
 from topica.inference.survey import float_type
 
-LEARNING_RATE = 0.05
 OPTAX_STEPS = 4  # a pass
 HELD_PASSES = 3  # at the start's topics, while the documents catch up
 RENEW_EVERY = Engine.window  # passes between Laplace covariances
@@ -26,6 +25,7 @@ MAX_MOMENTUM = 0.9
 
 
 class Coordinate(Engine):
+    learning_rate = 0.05
     counters: tuple[str, ...] = ("passes", "steps", "visits", "streak", "last")
 
     def prepare(self) -> None:
@@ -34,7 +34,7 @@ class Coordinate(Engine):
         self.last = -np.inf
         noise = ascent.make_noise(factors, plan.survey.program.num_docs, self.rng)
         self.noise = sharding.current().placed(noise)
-        rate = self.options.learning_rate or LEARNING_RATE
+        rate = self.options.learning_rate or self.learning_rate
         optimizer = self.options.optimizer or optax.adam(rate, b1=0.8, b2=0.99)
         key = plan.identity, self.options.optimizer or rate
         params = {name: factors[name] for name in plan.on(Route.OPTAX)}

@@ -59,6 +59,7 @@ def solve(
     seed: int,
     checkpoint: Checkpoint | None = None,
     earlier: Factors | None = None,
+    first_values: Mapping[str, np.ndarray] | None = None,
 ) -> Solution:
     """Fit by SVI. `init` is the name of a start, or a (K, V) array.
 
@@ -86,6 +87,7 @@ def solve(
         engine = _engine(plan, data, batches, size)(plan, batches, options, seed)
         if earlier is not None and isinstance(engine, Streaming):
             engine.earlier = earlier, data.seen
+        engine.first_values = first_values or {}
         engine.prepare()
         reader(plan, batches.blocks[0], engine.shapes)
         outcome = loop.run(engine, np.pad(start.result(), ((0, spare), (0, 0))), checkpoint)

@@ -44,6 +44,7 @@ class Engine(ABC):
 
     def __init__(self, plan: Plan, batches: Batches, options: Options, seed: int) -> None:
         self.plan, self.batches, self.options, self.seed = plan, batches, options, seed
+        self.first_values: Mapping[str, np.ndarray] = {}
         self.rng = np.random.default_rng(seed)
         self.shapes = initializer(plan, batches.blocks[0], {}).shapes[0]
 
@@ -55,6 +56,13 @@ class Engine(ABC):
         """First factors, for all the blocks or for this many."""
         first, count = self.batches.blocks[0], len(self.batches.blocks)
         shared, local = self.split(initial(self.plan, first, {}, self.seed))
+        for name, value in self.first_values.items():
+            loc = getattr(shared.get(name), "loc", None)
+            if loc is None or loc.size != np.size(value):
+                raise ValueError(f"first_values's {name!r} fits no global Gaussian site or param")
+            shared[name] = shared[name]._replace(
+                loc=np.asarray(value, loc.dtype).reshape(loc.shape)
+            )
         if count > 1:  # minibatches have no momentum to carry them along a ridge
             shared = balanced(self.plan, first, shared, local)
         others = self.batches.visit(range(1, blocks or count))
@@ -143,7 +151,7 @@ def run(engine: Engine, start: np.ndarray, checkpoint: Checkpoint | None = None)
         engine.finish()
         aborted = False
     except KeyboardInterrupt:
-        if good is None:
+        if good is None or sharding.current().several_hosts:  # they stopped at different steps
             raise
         converged, reason = False, f"interrupted after {len(objectives)} passes"
     except Diverged as error:

@@ -27,7 +27,7 @@ WIDEN = 3.0
 
 
 class Summed(Coordinate):
-    minibatch = False
+    minibatch, learning_rate = False, 0.1
 
     def _compile(self, key: Any, optimizer: Any, start: Any) -> None:
         shared, local = self.split(self.shapes)

@@ -13,12 +13,13 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from topica.corpus import Corpus
-from topica.corpus.covariates import as_level, listed
+from topica.corpus.covariates import as_level, freeze, listed
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.ranking import top_indices
-from topica.fitted.topics import check_count
+from topica.fitted.topics import Topics, check_count
 from topica.inference.docs import Docs, Groups, covariate_key
+from topica.models.first_positions import first_positions
 
 DOCUMENT = "(document)"  # the column that makes each document its own author
 DRAWS = 2000
@@ -185,6 +186,13 @@ class ScalingModel(Model):
             anchors = [as_level(anchor) for anchor in anchors]
         own = {"author": author, "anchors": anchors, "log_counts": bool(log_counts)}
         super().__init__(program, num_topics, settings={**own, **settings}, **others)
+
+    def first_values(self, corpus: Corpus, start: Topics) -> dict[str, np.ndarray]:
+        column = self.settings["author"] or DOCUMENT
+        codes = freeze("factor", column, corpus.metadata).encode(corpus.metadata)
+        shares = start._require_doc_topic("A start")
+        found = first_positions(corpus.counts, codes, shares, start.topic_word, self.seed)
+        return dict(zip(("raw_position", "raw_slope"), found, strict=True))
 
     def prepare(self, corpus: Corpus) -> Corpus:
         """Take round(log(1 + count)) if asked, and without an author make each document one."""

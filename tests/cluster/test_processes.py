@@ -19,7 +19,7 @@ from topica.corpus.mapped import MappedCounts
 
 read, plain = set(), MappedCounts.__getitem__
 MappedCounts.__getitem__ = lambda self, rows: read.update(rows.tolist()) or plain(self, rows)
-code = main(sys.argv[2:])
+code = main([arg.replace("RANK", sys.argv[1]) for arg in sys.argv[2:]])
 with open(f"read{sys.argv[1]}.json", "w") as file:
     json.dump(sorted(read), file)
 sys.exit(code)
@@ -68,6 +68,11 @@ def test_a_process_exits_when_the_other_dies(launch, corpus, tmp_path):
     resumed = topica.LDA(4).fit(corpus, tol=0, max_passes=done + 3, checkpoint=tmp_path / "state")
     whole = topica.LDA(4).fit(corpus, tol=0, max_passes=done + 3)
     np.testing.assert_allclose(resumed.topic_word, whole.topic_word, atol=1e-4)
+
+
+def test_processes_with_different_settings_are_refused(launch, finished, corpus):
+    for process in pair(launch, "--seed", "RANK"):
+        assert "the processes differ in seed" in finished(process, 2)[1]
 
 
 @pytest.fixture

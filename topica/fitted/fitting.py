@@ -44,11 +44,12 @@ def fit(
         nuts.require_memory(plan, data, options)
     init = model.default_init if init is None else init
     staged = callable(init) and init == model.default_init
-    init = init if staged else _start(init, corpus.vocabulary, driver.signed(plan))
+    first, init = init, init if staged else _start(init, corpus.vocabulary, driver.signed(plan))
     arrays: dict[str, np.ndarray] = {}
     made, checkpoint = provenance(model, documents, options, init, arrays), None
+    fixed = identity(made, plan, data, None if staged else init)
+    cluster.require_same(plan, options.devices, fixed | {"max_passes": options.max_passes})
     if options.checkpoint is not None:
-        fixed = identity(made, plan, data, None if staged else init)
         checkpoint = Checkpoint(options.checkpoint, fixed, options.checkpoint_every)
     if checkpoint and checkpoint.resumes:
         init = "random"  # the cheapest, since it is overwritten
@@ -59,7 +60,10 @@ def fit(
         seen = earlier._provenance.get("earlier_documents", 0) + len(earlier.doc_ids)
         data, made = dataclasses.replace(data, seen=seen), made | {"earlier_documents": seen}
 
-    given = options, model.seed, checkpoint, earlier and earlier._record.factors
+    same = isinstance(first, Topics) and first.doc_ids.equals(corpus.metadata.index)
+    same = same and first.vocabulary == corpus.vocabulary
+    values = model.first_values(corpus, first) if same else {}
+    given = options, model.seed, checkpoint, earlier and earlier._record.factors, values
     solution = driver.solve(plan, data, model.num_topics, init, *given)
     with loop.uninterrupted():
         record = _record(model, corpus, plan, solution, made)

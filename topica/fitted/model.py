@@ -13,6 +13,7 @@ from topica.corpus import Corpus, passages, stack
 from topica.fitted import fitting, simulation
 from topica.fitted.adapters import Adapter
 from topica.fitted.fit import Fit
+from topica.fitted.topics import Topics
 from topica.inference.docs import Facts
 from topica.inference.options import Options, whole
 from topica.inference.task import Task
@@ -42,7 +43,8 @@ class Model:
     -----
     A subclass may set `result_type`, a subclass of `Fit` with results of its own, and
     `default_init`, the name of a start, or a simpler model to fit first: its class, or a method
-    of ``(num_topics, seed)`` that returns it. It may override `prepare` and `settings_for`.
+    of ``(num_topics, seed)`` that returns it. It may override `prepare`, `settings_for` and
+    `first_values`.
     """
 
     result_type: ClassVar[type[Fit]] = Fit
@@ -160,6 +162,13 @@ class Model:
         A subclass may check them against the corpus here, and cut large ones down to its words.
         """
         return self.settings
+
+    def first_values(self, corpus: Corpus, start: Topics) -> dict[str, np.ndarray]:
+        """Where global Gaussian sites and params start, in unconstrained space. By default, none.
+
+        It is asked when the start is a fit to the same prepared corpus, as `default_init`'s is.
+        """
+        return {}
 
     def simulate(self, like: Corpus | Mapping[str, Corpus], seed: int = 0) -> Corpus:
         """Draw a corpus from the prior, with the words, ids, lengths and covariates of `like`.
