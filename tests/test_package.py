@@ -13,16 +13,19 @@ from topica import models
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-BASE = {"corpus", "likelihoods"}
+BASE = {"display", "corpus", "likelihoods"}
 MAY_IMPORT = {
-    "corpus": set(),
+    "display": set(),
+    "corpus": {"display"},
     "likelihoods": set(),
     "datasets": {"corpus"},
     "inference": BASE,
     "fitted": BASE | {"inference"},
     "models": BASE | {"inference", "fitted"},
     "analysis": BASE | {"inference", "fitted"},
-    "cli": BASE | {"inference", "fitted", "models", "analysis", "datasets"},
+    "plots": BASE | {"fitted", "analysis"},
+    "reports": BASE | {"fitted", "analysis"},
+    "cli": BASE | {"inference", "fitted", "models", "analysis", "datasets", "reports"},
 }
 
 
@@ -42,6 +45,7 @@ def imported(node):
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_imports_point_one_way(package):
+    """A shortcut such as `fit.report` reaches up only when called, through a public name."""
     for file, node in syntax(package):
         for name in imported(node):
             assert name.split(".")[0] not in ("models", "inference", "tests", "benchmarks")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from topica import datasets as datasets
+    from topica import plots as plots
     from topica import testing as testing
     from topica.analysis import Manifest as Manifest
     from topica.analysis import align_topics as align_topics
@@ -57,7 +58,10 @@ if TYPE_CHECKING:
     from topica.models import ProdLDA as ProdLDA
     from topica.models import SeededLDA as SeededLDA
     from topica.models import Wordfish as Wordfish
+    from topica.models.catalog import list_models as list_models
     from topica.models.loading import load as load
+    from topica.reports.page import Report as Report
+    from topica.reports.tables import export as export
 
 __version__ = "0.1.0"
 
@@ -97,6 +101,9 @@ _EXPORTS = {
         "TBIP",
         "Wordfish",
     ],
+    "topica.models.catalog": ["list_models"],
+    "topica.reports.page": ["Report"],
+    "topica.reports.tables": ["export"],
     "topica.models.loading": ["load"],
     "topica.analysis": [
         "Manifest",
@@ -114,7 +121,7 @@ _EXPORTS = {
     "topica.analysis.effects": ["estimate_effect"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-_SUBMODULES = ("datasets", "testing")
+_SUBMODULES = ("datasets", "plots", "testing")
 __all__ = sorted([*_MODULE_OF, *_SUBMODULES])
 
 

@@ -25,6 +25,7 @@ def stand_in(shares, metadata, sampler=None, **changes):
     fields = {
         "doc_topic": shares,
         "num_topics": shares.shape[1],
+        "topic_names": [f"topic_{k}" for k in range(shares.shape[1])],
         "doc_ids": metadata.index,
         "_metadata": metadata,
         "_prior_columns": frozenset(metadata.columns),

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.analysis import cards
+import topica
 from topica.analysis.alignment import Alignment, assign, similarities
 from topica.analysis.inputs import as_fit_list, check_share, provenance, same_documents
 from topica.analysis.manifest import Manifest, manifest_similarities
 from topica.analysis.permutation import check_permutation, permutation_test
 from topica.analysis.similarity import check_overlap, leading_words, resolve, similarity
 from topica.corpus.messages import warn
+from topica.display import cards
 from topica.fitted.topics import Topics, as_topics, check_count
 
 _ROUNDING = 1e-6  # similarities closer than this are equal at the precision of a fit
@@ -67,6 +68,13 @@ class Comparison(Alignment):
     def to_markdown(self) -> str:
         """The card as Markdown."""
         return cards.to_markdown(self._card())
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the pairs side by side, as `topica.plots.alignment` does."""
+        return topica.plots.alignment(self, ax=ax)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.to_markdown())
 
     def _repr_html_(self) -> str:
         return self.render()

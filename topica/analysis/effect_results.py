@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, stdtr, stdtrit
 
+import topica
 from topica.analysis.effect_grid import Grid, Population, axis, grid_points
 from topica.analysis.effect_regression import Pooled, Regression, adjust_p_values
 from topica.corpus.design import Design
+from topica.display import cards
 
 # The topics whose shares are added up to make one response.
 Outcome = tuple[int, ...]
 
 _RESULT_COLUMNS = ("topic", "estimate", "se", "lower", "upper", "p_value", "p_adjusted")
+_ROWS_SHOWN = 60
 
 
 class Effects:
@@ -39,7 +42,9 @@ class Effects:
         shown: Mapping[int | str, Outcome],
         level: float,
         adjust: str | None,
+        fit: Any,
     ) -> None:
+        self._fit = fit  # for its topics' names, which may be set later
         self._design, self._data, self._pooled, self._shown = design, data, pooled, shown
         self._level, self._adjust = level, adjust
         self._link, self._basis = regression.link, regression.basis
@@ -51,7 +56,31 @@ class Effects:
         )
 
     def __repr__(self) -> str:
-        return f"Effects of {self._design.key!r} ({self._link} link)\n{self.table}"
+        return f"Effects of {self._design.key!r} ({self._link} link)\n{self._named()}"
+
+    def _repr_html_(self) -> str:
+        table = self._named()
+        scale = "shares" if self._link == "identity" else "log-odds"
+        notes = [
+            f"Effects of {self._design.key} in {scale}, with {100 * self._level:g}% intervals."
+        ]
+        if len(table) > _ROWS_SHOWN:
+            notes.append(f"These are the first {_ROWS_SHOWN} of the {len(table):,} rows of .table.")
+        tables = {"Coefficients": cards.cells(table[:_ROWS_SHOWN])}
+        return cards.to_html(cards.Card("Covariate effects", notes, tables))
+
+    def plot(self, column: str, **options: Any) -> Any:
+        """Draw predicted shares against a column, as `topica.plots.effect` does."""
+        return topica.plots.effect(self, column, **options)
+
+    def _named(self) -> pd.DataFrame:
+        """`table`, with each topic's name beside its number."""
+        names = self._fit.topic_names
+        table = self.table.copy()
+        table.insert(
+            1, "name", [" + ".join(names[k] for k in self._shown[t]) for t in table["topic"]]
+        )
+        return table
 
     def predict(self, grid: Grid = ()) -> pd.DataFrame:
         """Predict each topic's mean share on a grid of covariate values.

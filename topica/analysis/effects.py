@@ -121,7 +121,8 @@ def estimate_effect(
             f"the same in every document{cause}.",
             stacklevel=2,
         )
-    return Effects(design, data[list(design.columns)], regression, pooled, shown, level, adjust)
+    columns = data[list(design.columns)]
+    return Effects(design, columns, regression, pooled, shown, level, adjust, fit)
 
 
 def _with_mean_covariance(fit: Any) -> Any:

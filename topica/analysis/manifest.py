@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from topica.analysis import cards
 from topica.analysis.inputs import provenance
 from topica.analysis.similarity import jaccard, leading_words, warn_if_crowded
 from topica.corpus import Corpus
 from topica.corpus.messages import warn
+from topica.display import cards
 from topica.fitted.topics import as_topics, check_count
 
 _FORMAT, _VERSION = "topica-manifest", 1

@@ -7,21 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import topica
 from topica.analysis.cooccurrence import coherence
 from topica.analysis.held_out import complete, halves, has_whole_counts, smoothed
 from topica.analysis.inputs import check_share
 from topica.analysis.similarity import on_vocabulary
 from topica.analysis.spread import diversity, exclusivity
 from topica.corpus import Corpus
+from topica.display import cards
 from topica.fitted.topics import Topics, as_topics, check_count
 
 _TOLERANCE = 0.01
-_PANELS = {
-    "perplexity": "Held-out perplexity",
-    "coherence": "Coherence (NPMI)",
-    "exclusivity": "Exclusivity",
-    "diversity": "Diversity",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +53,13 @@ class Search:
         ``measure`` is "perplexity", "coherence", "exclusivity" or "diversity"; by default the one
         that chose K.
         """
-        import matplotlib.pyplot as plt
+        return topica.plots.search(self, measure, ax=ax)
 
-        known = [name for name in _PANELS if self.table[name].notna().all()]
-        measure = known[0] if measure is None else measure
-        if measure not in known:
-            raise ValueError(f"measure={measure!r} cannot be drawn; use one of {', '.join(known)}.")
-        if ax is None:
-            ax = plt.subplots(layout="constrained")[1]
-        ax.plot(self.table["k"], self.table[measure], marker="o")
-        ax.axvline(self.best_k, color="0.4", linestyle=":", label=f"recommended: {self.best_k}")
-        ax.set(xlabel="Number of topics", ylabel=_PANELS[measure], xticks=self.table["k"])
-        ax.legend(frameon=False)
-        return ax
+    def _repr_html_(self) -> str:
+        verdict = f"best_k = {self.best_k}. {self.rule}"
+        return cards.to_html(
+            cards.Card("Choice of K", [verdict], {"Fits": cards.cells(self.table)})
+        )
 
 
 def search_k(
@@ -148,8 +138,6 @@ def search_k(
 
 def _models(model: Any, sizes: list[int], seed: int) -> dict[int, Any]:
     if model is None:
-        import topica  # the models are a sibling layer, and load JAX
-
         model = topica.LDA
     if not hasattr(model, "_replace"):
         raise TypeError(

@@ -59,7 +59,9 @@ def _app(args: list[str]) -> typer.Typer:
     fit_args = args[1:] if args[0] == "fit" else None
     app.command()(settings.with_settings(fitting.fit, fit_args))
     app.command()(reading.show)
+    app.command()(reading.report)
     app.command()(reading.compare)
+    app.command()(reading.models)
     return app
 
 

@@ -1,5 +1,6 @@
-"""The commands that read saved fits and manifests: `show` and `compare`."""
+"""The commands that fit nothing: `show`, `report`, `compare` and `models`."""
 
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,6 +25,43 @@ def show(file: Saved, words: Words = 10) -> None:
         print(saved.to_markdown(), end="")
     else:
         print(overview(saved, words))
+
+
+def report(
+    file: Annotated[Path, Argument(help="A saved fit.")],
+    out: Annotated[Path, Option(help="Write the page here.")] = Path("report.html"),
+    title: Annotated[str | None, Option(help="The page's heading.")] = None,
+    corpus: Annotated[
+        Path | None, Option(help="The file that was fitted, to quote each topic's top documents.")
+    ] = None,
+    text: Annotated[str, Option(help="Its column of texts.")] = "text",
+    id: Annotated[str | None, Option(help="Its column of document ids.")] = None,
+    encoding: Annotated[str, Option(help="Its encoding.")] = "utf-8",
+    delimiter: Annotated[str | None, Option(help="One character, or 'tab'.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.")] = None,
+    sheet: Annotated[str | None, Option(help="The name of an Excel sheet.")] = None,
+) -> None:
+    """Write a fit's report: one HTML page that works offline."""
+    from topica.corpus.files import read_documents
+    from topica.reports.documents import recounted
+
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ValueError("--out must end in .html.")
+    out = writable("--out", out, [file, corpus])
+    fit, documents = topica.load(file), None
+    if corpus:
+        delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+        frame = read_documents(corpus, text, id, encoding, delimiter, decimal, sheet)
+        documents = recounted(fit, frame, text, id)
+    fit.report(out, corpus=documents, title=title)
+    note(f"Saved the report to {out}")
+
+
+def models() -> None:
+    """List the models: what each is for, and what it needs."""
+    for name, row in topica.list_models().iterrows():
+        line = f"{name:<14}{row['purpose']}. Needs {row['needs']}."
+        print(textwrap.fill(line, 100, subsequent_indent=" " * 14))
 
 
 def compare(

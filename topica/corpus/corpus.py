@@ -1,7 +1,5 @@
 """The corpus: counts, vocabulary and metadata that stay aligned."""
 
-import hashlib
-import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -10,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topica.corpus import inputs, mapped
+from topica.corpus import display, inputs, interop
+from topica.corpus.digest import fingerprint
 from topica.corpus.messages import some, warn
 from topica.corpus.order import TokenOrder, encode
 from topica.corpus.pruning import Pruning, Usage, common_word_limit
 from topica.corpus.text import Recipe, resolve_stopwords
+from topica.display import cards
 
 # From this many documents on, a word that only one of them uses is pruned by default.
 PRUNE_FROM = 100
@@ -243,6 +243,20 @@ class Corpus:
         corpus = cls._from_parts(matrix, words, table)
         return corpus._pruned(pruning, ["all counts are zero"] * len(table))
 
+    @classmethod
+    def from_gensim(
+        cls, bow: Any, dictionary: Any, metadata: Any = None, **options: Any
+    ) -> "Corpus":
+        """Copy D lists of (word id, count), and their `Dictionary`. Options as in `from_matrix`."""
+        return cls.from_matrix(*interop.gensim_matrix(bow, dictionary), metadata, **options)
+
+    @classmethod
+    def from_sklearn(
+        cls, counts: Any, vectorizer: Any, metadata: Any = None, **options: Any
+    ) -> "Corpus":
+        """Copy the matrix that a fitted vectorizer made. Options as in `from_matrix`."""
+        return cls.from_matrix(counts, interop.sklearn_words(vectorizer), metadata, **options)
+
     @staticmethod
     def stack(corpora: Mapping[str, "Corpus"]) -> "Corpus":
         """Named corpora as one, in which each keeps its own words. `Model.fit` does this to a dict.
@@ -290,14 +304,10 @@ class Corpus:
         return self.num_docs
 
     def __repr__(self) -> str:
-        total = self._rows.sum()
-        size = f"total weight {total:,.6g}" if self._rows.dtype.kind == "f" else f"{total:,} tokens"
-        parts = [f"{self.num_docs:,} documents, {self.num_words:,} words, {size}"]
-        if len(self.dropped):
-            parts.append(f"{len(self.dropped):,} dropped")
-        if len(self.metadata.columns):
-            parts.append(f"metadata: {some(self.metadata.columns, 8)}")
-        return f"<{type(self).__name__}: {'; '.join(parts)}>"
+        return f"<{type(self).__name__}: {display.sizes(self)}>"
+
+    def _repr_html_(self) -> str:
+        return cards.to_html(display.card(self))
 
     def subset(self, rows: Any) -> "Corpus":
         """Some of the documents, with the same vocabulary and text options.
@@ -369,15 +379,6 @@ class Corpus:
             counts.sum_duplicates()
             counts.eliminate_zeros()
         return fingerprint(counts, self.vocabulary)
-
-
-def fingerprint(counts: Any, vocabulary: list[str]) -> str:
-    digest = hashlib.sha256(json.dumps([counts.shape[0], vocabulary]).encode())
-    for values, dtype in (counts.indptr, "<i8"), (counts.indices, "<i8"), (counts.data, "<f8"):
-        for start in range(0, len(values), 2**20):
-            digest.update(values[start : start + 2**20].astype(dtype).tobytes())
-            mapped.release(values)
-    return digest.hexdigest()
 
 
 def why_empty(text: str | None, recipe: Recipe) -> str:

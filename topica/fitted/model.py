@@ -187,6 +187,22 @@ class Model:
         drawn._sides = like._sides
         return passages.rejoined(drawn, parents, like.metadata)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, as scikit-learn's estimators give them."""
+        names = inspect.signature(type(self)).parameters
+        own = {} if type(self) is Model else self.settings
+        return {name: own[name] if name in own else getattr(self, name) for name in names}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change constructor arguments in place, with the constructor's checks."""
+        self.__dict__ = vars(type(self)(**self.get_params() | params))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        other = self._replace()
+        other.settings = copy.deepcopy(self.settings)
+        return other
+
     def __getattr__(self, name: str) -> Any:
         kind = type(self).__name__
         if not name.startswith("_") and hasattr(self.result_type, name):

@@ -1,7 +1,7 @@
 """The arrays of a fitted topic model, and the tables that can be read off them."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 from numbers import Integral
 from typing import Any
@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import topica
+from topica.display import cards
+from topica.display.cards import printable
+from topica.fitted import checks, display
 from topica.fitted.ranking import cosine, top_indices, word_scores
 
 DEAD_BELOW = 0.05
@@ -57,14 +61,16 @@ class Topics:
         signed: bool = False,
     ) -> None:
         self._signed = bool(signed)
-        self._topic_word = _matrix(topic_word, "topic_word", self._signed)
+        self._topic_word = checks.matrix(topic_word, "topic_word", self._signed)
         num_topics, num_words = self._topic_word.shape
-        self._vocabulary = _strings(vocabulary, "vocabulary", num_words, "topic_word", "columns")
+        self._vocabulary = checks.strings(
+            vocabulary, "vocabulary", num_words, "topic_word", "columns"
+        )
         self._doc_topic = None
         if doc_topic is not None:
             on_disk = self._recorded and isinstance(doc_topic, np.memmap)
             self._doc_topic = (
-                doc_topic if on_disk else _matrix(doc_topic, "doc_topic", self._signed)
+                doc_topic if on_disk else checks.matrix(doc_topic, "doc_topic", self._signed)
             )
             if self._doc_topic.shape[1] != num_topics:
                 raise ValueError(
@@ -74,10 +80,10 @@ class Topics:
         elif not (doc_ids is None and lengths is None and metadata is None):
             raise ValueError("doc_ids, lengths and metadata describe documents: give doc_topic.")
         num_docs = 0 if self._doc_topic is None else len(self._doc_topic)
-        self._doc_ids = _ids(doc_ids, metadata, num_docs)
+        self._doc_ids = checks.document_ids(doc_ids, metadata, num_docs)
         self._metadata = None if metadata is None else metadata.copy()
-        self._word_counts = _totals(word_counts, "word_counts", num_words)
-        self._lengths = _totals(lengths, "lengths", num_docs)
+        self._word_counts = checks.totals(word_counts, "word_counts", num_words)
+        self._lengths = checks.totals(lengths, "lengths", num_docs)
         self.topic_names = (
             [f"topic_{k}" for k in range(num_topics)] if topic_names is None else topic_names
         )
@@ -109,12 +115,17 @@ class Topics:
 
     @property
     def topic_names(self) -> list[str]:
-        """A label for each topic. To rename, assign a whole list of K distinct strings."""
+        """A copy of the labels. Assign K distinct strings, or a dict that renames some topics."""
         return list(self._topic_names)
 
     @topic_names.setter
-    def topic_names(self, names: Iterable[str]) -> None:
-        self._topic_names = _strings(names, "topic_names", self.num_topics, "the fit", "topics")
+    def topic_names(self, names: Iterable[str] | dict[int | str, str]) -> None:
+        if isinstance(names, dict) and hasattr(self, "_topic_names"):
+            new = {self._topic_number(topic): name for topic, name in names.items()}
+            names = [new.get(k, name) for k, name in enumerate(self._topic_names)]
+        self._topic_names = checks.strings(
+            names, "topic_names", self.num_topics, "the fit", "topics"
+        )
 
     def top_words(self, n: int = 10, by: str = "prob") -> list[list[str]]:
         """The ``n`` leading words of each topic, best first.
@@ -178,14 +189,26 @@ class Topics:
         table.attrs = {"dead_below": dead_below, "duplicate_above": duplicate_above}
         return table.loc[self._topic_numbers(topics)]
 
-    def doc_table(self, topics: Iterable[int | str] | None = None) -> pd.DataFrame:
-        """Topic shares by document id, with one column a topic, under the topic's name."""
+    def doc_table(
+        self, topics: Iterable[int | str] | None = None, *, metadata: bool = False
+    ) -> pd.DataFrame:
+        """Topic shares by document id, with one column a topic, under the topic's name.
+
+        With ``metadata=True`` the documents' other columns come first.
+        """
         numbers = self._topic_numbers(topics)
-        return pd.DataFrame(
+        table = pd.DataFrame(
             self._require_doc_topic("doc_table")[:, numbers],
             index=self._doc_ids,
             columns=[self._topic_names[k] for k in numbers],
         )
+        if not isinstance(metadata, bool):
+            raise TypeError("metadata is True or False. To add a frame, use doc_table().join(df).")
+        if not metadata or self._metadata is None:
+            return table
+        if both := [name for name in table.columns if name in self._metadata.columns]:
+            raise ValueError(f"{both} name both topics and metadata columns; rename the topics.")
+        return pd.concat([self._metadata, table], axis=1)
 
     def top_documents(self, topic: int | str, n: int = 10) -> pd.DataFrame:
         """The ``n`` documents with the largest ``share`` of a topic, indexed by id."""
@@ -212,8 +235,52 @@ class Topics:
         # Control characters in a word or name would drive the terminal or break a row in two.
         return "\n".join(printable(line) for line in lines)
 
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        corpus: Any = None,
+        title: str | None = None,
+    ) -> "topica.Report":
+        """An explorable page that works offline. It shows in a notebook, and is saved to ``path``.
+
+        Given the fitted ``corpus`` (or dict of corpora), the page quotes each topic's top
+        documents, with their ids and metadata.
+        """
+        report = topica.Report(self, corpus=corpus, title=title)
+        if path is not None:
+            report.save(path)
+        return report
+
+    def to_pyldavis(self) -> dict[str, Any]:
+        """The arguments of ``pyLDAvis.prepare``, set so that topics keep their numbers."""
+        self._require_topics()
+        self._require_probabilities("pyLDAvis")
+        shares = self._require_doc_topic("pyLDAvis")
+        if self._lengths is None or self._word_counts is None:
+            raise ValueError("pyLDAvis needs the corpus's totals: give lengths and word_counts.")
+        return {
+            "topic_term_dists": self._topic_word.copy(),
+            "doc_topic_dists": np.array(shares),
+            "doc_lengths": self._lengths.copy(),
+            "vocab": self.vocabulary,
+            "term_frequency": self._word_counts.copy(),
+            "sort_topics": False,
+            "start_index": 0,
+        }
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._sizes()}>"
+
+    def _repr_html_(self) -> str:
+        return cards.to_html(display.card(self))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.summary())
+
+    @property
+    def _has_topics(self) -> bool:
+        return type(self)._require_topics is Topics._require_topics
 
     def _topic_draws(
         self, num_samples: int, seed: int
@@ -305,75 +372,3 @@ def check_count(value: Any, name: str, least: int = 1) -> int:
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
     return int(value)
-
-
-def printable(text: str) -> str:
-    """``text`` with each control character written as its escape, such as ``\\n``."""
-    return text.translate({c: repr(chr(c))[1:-1] for c in (*range(32), *range(127, 160))})
-
-
-def _matrix(values: Any, name: str, signed: bool) -> np.ndarray:
-    try:
-        array = np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be a dense array of numbers: {error}") from error
-    if array.ndim != 2 or 0 in array.shape:
-        raise ValueError(f"{name} must be a non-empty 2-D array; its shape is {array.shape}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN or infinity; the fit that made it may have diverged.")
-    if not signed:
-        if (array < 0).any():
-            raise ValueError(
-                f"{name} has negative values. Exponentiate log probabilities first; for LSA-like "
-                "weights use topica.Topics(..., signed=True)."
-            )
-        totals = array.sum(1, keepdims=True)
-        if not totals.all():
-            rows = np.flatnonzero(totals == 0)[:5].tolist()
-            raise ValueError(f"{name} is all zero in rows {rows}; leave those rows out.")
-        # Rows that already sum to 1 keep their bits, so saving and loading changes nothing.
-        array /= np.where(np.abs(totals - 1) < 1e-12, 1, totals)
-    array.flags.writeable = False
-    return array
-
-
-def _strings(values: Any, name: str, size: int, owner: str, unit: str) -> Sequence[str]:
-    # A set or a word-to-column dict has no order that can be trusted to match the columns.
-    if isinstance(values, str | bytes | set | frozenset | dict) or not isinstance(values, Iterable):
-        raise TypeError(f"{name} must be a list of str, in order, not {type(values).__name__}.")
-    items = list(values)
-    for item in items:
-        if not isinstance(item, str):
-            raise TypeError(f"{name} must be a list of str, in order; it holds {item!r}.")
-    if len(items) != size:
-        raise ValueError(f"{name} has {len(items)} entries but {owner} has {size} {unit}.")
-    if len(set(items)) != size:
-        repeated = [item for item, times in Counter(items).items() if times > 1]
-        raise ValueError(f"{name} repeats {repeated[:5]}; its entries must be distinct.")
-    return tuple(map(str, items))
-
-
-def _ids(doc_ids: Any, metadata: pd.DataFrame | None, num_docs: int) -> pd.Index:
-    if metadata is not None and not isinstance(metadata, pd.DataFrame):
-        raise TypeError(f"metadata must be a pandas DataFrame, not {type(metadata).__name__}.")
-    if doc_ids is None:
-        doc_ids = pd.RangeIndex(num_docs) if metadata is None else metadata.index
-    ids = doc_ids if isinstance(doc_ids, pd.Index) else pd.Index(doc_ids)
-    if len(ids) != num_docs:
-        raise ValueError(f"There are {len(ids)} document ids but doc_topic has {num_docs} rows.")
-    if not ids.is_unique:
-        repeated = ids[ids.duplicated()].unique()[:5].tolist()
-        raise ValueError(f"Document ids repeat {repeated}; they must be distinct.")
-    if metadata is not None and not metadata.index.equals(ids):
-        raise ValueError("metadata must be indexed by doc_ids, in order: use metadata.loc[ids].")
-    return ids
-
-
-def _totals(values: Any, name: str, size: int) -> np.ndarray | None:
-    if values is None:
-        return None
-    array = np.array(values, dtype=np.float64).ravel()
-    if array.size != size or not (np.isfinite(array) & (array >= 0)).all() or not array.any():
-        raise ValueError(f"{name} must be {size} finite, non-negative numbers, not all zero.")
-    array.flags.writeable = False
-    return array

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from topica.fitted.topics import printable
+import pandas as pd
 
 # What can open inline markup, a table cell, a formula or an automatic link. Inside a word, `_`
 # is inert in CommonMark, which keeps n-grams readable.
@@ -36,7 +36,7 @@ def to_html(card: Card) -> str:
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("topica.analysis"),
+        loader=jinja2.PackageLoader("topica.display"),
         autoescape=True,
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
@@ -56,6 +56,28 @@ def to_markdown(card: Card) -> str:
 def numbers(values: Iterable[float], spec: str) -> list[str]:
     """Formatted cells; NaN is blank."""
     return ["" if math.isnan(value) else format(value, spec) for value in values]
+
+
+def printable(text: str) -> str:
+    """``text`` with each control character written as its escape, such as ``\\n``."""
+    return text.translate({c: repr(chr(c))[1:-1] for c in (*range(32), *range(127, 160))})
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def cells(table: pd.DataFrame, length: int = 200) -> dict[str, list[str]]:
+    """A frame's columns as a card's table, without its index. A missing value is blank."""
+
+    def cell(value: object) -> str:
+        if pd.api.types.is_scalar(value) and pd.isna(value):
+            return ""
+        if isinstance(value, float):
+            return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+        return clipped(str(value).removesuffix(" 00:00:00"), length)
+
+    return {str(name): [cell(x) for x in column.tolist()] for name, column in table.items()}
 
 
 def topic_labels(names: Sequence[str], words: Sequence[Sequence[str]]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Text and tables for people to read. Every other layer may use it, and it uses none."""

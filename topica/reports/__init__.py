@@ -1,0 +1,1 @@
+"""Files for readers: the explorable report, and tables for papers and spreadsheets."""
