@@ -134,7 +134,7 @@ def dense_limit(num_words: int) -> int:
 
 def batches(data: Data, size: int, num_topics: int, *, head: bool, seed: int = 0) -> Batches:
     """Blocks of at most `size` documents, nearly equal, dealt out at random once."""
-    rng, rows = np.random.default_rng(seed), []
+    rng, rows = np.random.default_rng(seed), list[np.ndarray]()
     on_disk = isinstance(data.counts, mapped.MappedCounts)
     for order in _by_group(data):
         if (count := math.ceil(len(order) / size)) > 1:

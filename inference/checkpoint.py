@@ -81,7 +81,7 @@ class Checkpoint:
             progress = {"objectives": list(objectives), "converged": converged}
             self._latest = snapshot, engine.batches, progress
         due = time.monotonic() - self._written >= self.every
-        due, terminated = sharding.current().gathered([due, self._terminated]).any(0)
+        due, terminated = map(any, sharding.current().gathered([due, self._terminated]).T)
         if due or terminated:
             self.write()
         if terminated:

@@ -95,8 +95,8 @@ def require_same(plan: Plan, asked: Sequence[Any] | None, identity: Mapping[str,
     differs = np.ptp(spread.gathered(np.resize(digests, 256)), axis=0)
     if differs.any():
         raise ValueError(
-            f"the processes differ in {list(identity)[differs.argmax() % len(identity)]}; give each "
-            "the same model and the whole corpus, from which it takes its own part"
+            f"the processes differ in {list(identity)[differs.argmax() % len(identity)]}; give "
+            "each the same model and the whole corpus, from which it takes its own part"
         )
 
 

@@ -25,7 +25,7 @@ MAX_MOMENTUM = 0.9
 
 
 class Coordinate(Engine):
-    learning_rate = 0.05
+    learning_rate, halved_at = 0.05, 100  # Adam's first rate, and the pass at which it has halved
     counters: tuple[str, ...] = ("passes", "steps", "visits", "streak", "last")
 
     def prepare(self) -> None:
@@ -164,7 +164,7 @@ class Coordinate(Engine):
     ) -> steps.Controls:
         number = float_type().type
         # Adam's steps do not shrink with its gradients, so it would never come to rest.
-        pace = 1.0 if self.options.optimizer else 1 / (1 + self.passes / 100)
+        pace = 1.0 if self.options.optimizer else 1 / (1 + self.passes / self.halved_at)
         span = np.array([self.steps, self.steps + count], np.int32)
         return steps.Controls(np.bool_(hold), number(momentum), number(blend), span, number(pace))
 

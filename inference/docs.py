@@ -27,7 +27,9 @@ class Block(NamedTuple):
     weight: Any  # (n,) how many of the corpus's documents each stands for
     groups: Any = None  # for docs.groups: the (g,) levels present, and (n,) positions among them
 
-    by_document = ("counts", "covariates", "index", "weight", "groups")  # type: ignore[misc]
+    @property
+    def by_document(self) -> tuple[str, ...]:
+        return ("counts", "covariates", "index", "weight", "groups")
 
 
 class Facts(NamedTuple):

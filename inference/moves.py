@@ -177,7 +177,8 @@ class Moving(Coordinate):
         counts = self._counts(expected)
         priors = self._absorbed(state, counts, (0, 0.0))[1]
         arrays = [np.asarray(x, float) for x in (*counts, *priors)]
-        return Snapshot(self.counts, *arrays, self.paths)
+        shares, topics, alpha, eta = arrays
+        return Snapshot(self.counts, shares, topics, alpha, eta, self.paths)
 
     def _counts(self, expected: Expected) -> Counts:
         """In host memory: the documents in order, and the mean of the shards' topics."""

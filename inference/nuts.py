@@ -63,6 +63,7 @@ def sample(
         n: _width(factors[n]) for n in latent if plan.sites[n].support is type(constraints.simplex)
     }
     # As bare leaves, the block is replicated and not sharded.
+    structure: Any
     leaves, structure = jax.tree.flatten((block, params, widths))
 
     def begin(leaves: Any, values: Values, seeds: Any) -> Any:

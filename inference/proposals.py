@@ -20,7 +20,9 @@ class Counts(NamedTuple):
     shares: Any  # (n, K); for a tree, (n, paths + levels)
     topics: Any  # (K, V)
 
-    by_document = ("shares",)  # type: ignore[misc]
+    @property
+    def by_document(self) -> tuple[str, ...]:
+        return ("shares",)
 
 
 class Snapshot(NamedTuple):

@@ -204,9 +204,9 @@ def _spectral(counts: sparse.csr_array, num_topics: int, weight: Any) -> np.ndar
     distance = np.zeros(size)
     for words in np.array_split(candidates, 1 + len(candidates) * size // 2**22):
         distance[words] = np.square(rows(words)).sum(1)
-    least, corners, basis = 1e-5 * distance.max(), [], np.zeros((0, size))
+    least, corners, basis = 1e-5 * distance.max(), list[Any](), np.zeros((0, size))
     while len(corners) < num_topics and distance.max() > least:
-        corners.append(rows(distance.argmax(keepdims=True))[0].astype(float))
+        corners.append(rows(np.array([distance.argmax()]))[0].astype(float))
         rest = corners[-1] - basis @ corners[-1] @ basis
         basis = np.vstack([basis, rest / np.linalg.norm(rest)])
         distance -= np.square(pairs.times(basis[-1:].T) / pairs.mass)[:, 0]

@@ -27,7 +27,7 @@ WIDEN = 3.0
 
 
 class Summed(Coordinate):
-    minibatch, learning_rate = False, 0.1
+    minibatch, learning_rate, halved_at = False, 0.1, 15
 
     def _compile(self, key: Any, optimizer: Any, start: Any) -> None:
         shared, local = self.split(self.shapes)

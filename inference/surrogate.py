@@ -35,7 +35,9 @@ class Expected(NamedTuple):
     sites: dict[str, Array]  # the same tokens, credited to the conjugate sites
     mean_logs: dict[str, Array]  # E[log x] of those sites, which is dear to compute again
 
-    by_document = ("value", "shares", "topics", "sites")  # type: ignore[misc]  # a shard's own
+    @property
+    def by_document(self) -> tuple[str, ...]:
+        return ("value", "shares", "topics", "sites")  # a shard's own
 
 
 class Surrogate:

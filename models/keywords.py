@@ -103,7 +103,7 @@ class KeywordModel(Model):
         }
         super().__init__(program, len(keywords) + residual, seed=seed, settings=own | {**settings})
 
-    def fit(self, corpus: Corpus, *, init: Any = None, **options: Any) -> Fit:
+    def fit(self, corpus: Any, *, init: Any = None, **options: Any) -> Fit:
         """As `Model.fit`, but by default each named topic starts from its keywords.
 
         It warns of keywords that the corpus lacks, and of topics that leave their keywords.

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from topica.corpus import Corpus
 from topica.corpus.align import align
 from topica.fitted import fitting
 from topica.fitted.fit import Fit
@@ -49,8 +48,8 @@ class OnlineLDA(LDA):
 
     result_type = OnlineLDAFit
 
-    def fit(  # type: ignore[override]
-        self, corpus: Corpus, *, batch_size: int = BATCH_SIZE, tol: float = TOL, **options: Any
+    def fit(
+        self, corpus: Any, *, batch_size: int | None = BATCH_SIZE, tol: float = TOL, **options: Any
     ) -> Fit:
         """As `Model.fit`, in batches of 2,048 and with a looser `tol`."""
         return super().fit(corpus, batch_size=batch_size, tol=tol, **options)

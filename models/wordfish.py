@@ -215,7 +215,7 @@ class Wordfish(ScalingModel):
         own = {"scale": positive("scale", scale)}
         super().__init__(wordfish, 1, author, anchors, log_counts, own, seed=seed, guide=AutoDelta)
 
-    def fit(self, corpus: Corpus, *, tol: float = TOL, **options: Any) -> Fit:
+    def fit(self, corpus: Any, *, tol: float = TOL, **options: Any) -> Fit:
         """As `Model.fit`, with a tighter `tol`."""
         return super().fit(corpus, tol=tol, **options)
 

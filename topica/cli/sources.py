@@ -32,7 +32,7 @@ def corpus(files: list[Path], store: Path | None, reading: dict[str, Any]) -> "C
     languages = [None if x.lower() == "none" else x for x in reading["language"].split(",")]
     if len(languages) != (len(sides) or 1):
         raise ValueError("Give --language one language for each NAME=FILE, as in en,es.")
-    each = [reading | {"language": language} for language in languages]
+    each: list[dict[str, Any]] = [reading | {"language": language} for language in languages]
     if sides:
         if store:
             raise ValueError("--store holds one corpus, and cannot be used with NAME=FILE.")

@@ -106,7 +106,7 @@ class DiskCorpus(Corpus):
 
         If their ids repeat, the documents are numbered afresh.
         """
-        frames, recipes = [], []
+        frames, recipes = [], list[Any]()
         with _Writer(folder) as writer:
             for corpus in [corpora] if isinstance(corpora, Corpus) else corpora:
                 if not isinstance(corpus, Corpus):
@@ -183,7 +183,7 @@ class _Counter:
         first = self.writer.size
         texts = inputs.text_list(self.waiting, pd.RangeIndex(first, first + len(self.waiting)))
         order, words = encode((self.recipe.sentences(x) if x else [] for x in texts), False)
-        for i in np.flatnonzero(np.diff(order.offsets) == 0):
+        for i in np.flatnonzero(np.diff(order.offsets) == 0).tolist():
             self.writer.reasons[first + i] = why_empty(texts[i], self.recipe)
         self.writer.add(order.count(len(words)), words)
         self.written += sum(bool(x and x.strip()) for x in texts)
@@ -244,7 +244,10 @@ class _Writer:
         np.save(out / "indptr", np.append(0, np.cumsum(np.concatenate(sizes)[kept], dtype="<i8")))
         np.save(out / "lengths", np.concatenate(lengths)[kept])
         np.save(out / "totals", usage.totals[keep])
-        why = [self.reasons.get(row, "all its words were pruned") for row in np.flatnonzero(~kept)]
+        why = [
+            self.reasons.get(row, "all its words were pruned")
+            for row in np.flatnonzero(~kept).tolist()
+        ]
         dropped = pd.DataFrame({"reason": pd.array(why, dtype=str)}, metadata.index[~kept])
         header = {
             "format": FORMAT,

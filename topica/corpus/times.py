@@ -43,7 +43,7 @@ def check_period(period: Any) -> Period:
     if period is None:
         return None
     if isinstance(period, Real) and not isinstance(period, bool) and 0 < float(period) < math.inf:
-        return int(period) if float(period).is_integer() else float(period)
+        return int(float(period)) if float(period).is_integer() else float(period)
     raise ValueError(
         f"period must be one of {listed(PERIODS)} for dates, or a positive width for numbers; "
         f"got {period!r}."

@@ -61,7 +61,7 @@ class Script:
 
 def statements(size: int, setting: Setting, rng: np.random.Generator) -> Script:
     for_metadata, for_topics = rng.spawn(2)
-    levels = {"year": YEARS, "party": PARTIES, "region": REGIONS}
+    levels: dict[str, Any] = {"year": YEARS, "party": PARTIES, "region": REGIONS}
     metadata = pd.DataFrame({k: for_metadata.choice(v, size) for k, v in levels.items()})
     members, party = _members(), (metadata["party"] == PARTIES[1]).to_numpy(int)
     benches = np.array([members.index[members["party"] == name] for name in PARTIES])

@@ -63,7 +63,7 @@ def fit(
     same = isinstance(first, Topics) and first.doc_ids.equals(corpus.metadata.index)
     same = same and first.vocabulary == corpus.vocabulary
     values = model.first_values(corpus, first) if same else {}
-    given = options, model.seed, checkpoint, earlier and earlier._record.factors, values
+    given = options, model.seed, checkpoint, earlier._record.factors if earlier else None, values
     solution = driver.solve(plan, data, model.num_topics, init, *given)
     with loop.uninterrupted():
         record = _record(model, corpus, plan, solution, made)
