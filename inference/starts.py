@@ -57,10 +57,10 @@ def _sample(corpus: Any) -> sparse.csr_array:
 
 
 def guided_counts(
-    counts: sparse.csr_array, num_topics: int, keywords: Sequence[Sequence[int]], seed: int
+    corpus: Any, num_topics: int, keywords: Sequence[Sequence[int]], seed: int
 ) -> np.ndarray:
     """The anchors' start, in which the first topics' corners are lists of columns."""
-    rng = np.random.default_rng([seed, 1])
+    counts, rng = _sample(corpus), np.random.default_rng([seed, 1])
     shares = _anchored(counts, num_topics, rng, keywords)
     marked = _indicators(keywords, counts.shape[1])
     owners = marked.sum(0)

@@ -108,7 +108,7 @@ class KeywordModel(Model):
 
         It warns of keywords that the corpus lacks, and of topics that leave their keywords.
         """
-        if isinstance(corpus, Corpus) and corpus.counts.nnz:
+        if isinstance(corpus, Corpus) and corpus._rows.nnz:
             self._report_missing(corpus)
             init = self._start(corpus) if init is None else init
         fit: Any = super().fit(corpus, init=init, **options)
@@ -129,11 +129,11 @@ class KeywordModel(Model):
             warnings.warn(f"Some keywords are not in the corpus: {'; '.join(lists)}.", stacklevel=3)
 
     def _finder(self, corpus: Corpus) -> Callable[[str], int | None]:
-        return _finder(Lexicon(corpus.vocabulary, corpus._recipe), corpus.counts.sum(0))
+        return _finder(Lexicon(corpus.vocabulary, corpus._recipe), corpus._rows.sum(0))
 
     def _start(self, corpus: Corpus) -> np.ndarray:
         columns = _columns(self.settings["keywords"], self._finder(corpus))
-        return guided_counts(corpus.counts, self.num_topics, columns, self.seed)
+        return guided_counts(corpus._rows, self.num_topics, columns, self.seed)
 
     def _names(self) -> list[str]:
         named = list(self.settings["keywords"])
