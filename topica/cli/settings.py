@@ -4,6 +4,7 @@ import argparse
 import functools
 import inspect
 import json
+import re
 import types
 import typing
 from collections.abc import Callable
@@ -35,7 +36,10 @@ def with_settings(command: Callable[..., None], args: list[str] | None) -> Calla
         finder.add_argument("--model", nargs="?", default=DEFAULT_MODEL, const=DEFAULT_MODEL)
         kind = model_class(finder.parse_known_args(args)[0].model)
         own = inspect.signature(kind, eval_str=True).parameters.values()
-        parameters += [_as_option(setting, kind.__name__) for setting in own]
+        about = _described(kind)
+        for setting in own:
+            plain = f"The {setting.name} setting of {kind.__name__}."
+            parameters.append(_as_option(setting, about.get(setting.name) or plain))
 
     @functools.wraps(command, assigned=("__name__", "__doc__"))
     def extended(**values: Any) -> None:
@@ -45,13 +49,23 @@ def with_settings(command: Callable[..., None], args: list[str] | None) -> Calla
     return extended
 
 
-def _as_option(setting: inspect.Parameter, model: str) -> inspect.Parameter:
+def _described(kind: type) -> dict[str, str]:
+    """What the docstring's Parameters section says of each setting."""
+    section = (inspect.getdoc(kind) or "").partition("Parameters\n----------\n")[2]
+    entries = re.findall(r"^(\w+(?:, \w+)*).*((?:\n +.+)*)", section.partition("\n\n")[0], re.M)
+    return {
+        name: " ".join(text.replace("`", "").split())
+        for names, text in entries
+        for name in names.split(", ")
+    }
+
+
+def _as_option(setting: inspect.Parameter, about: str) -> inspect.Parameter:
     """Numbers, text and switches are taken as they are, and any other type as JSON."""
     hint = setting.annotation
     union = typing.get_origin(hint) in (typing.Union, types.UnionType)
     kinds = set(typing.get_args(hint) if union else [hint]) - {type(None)}
     flag = _SHORTER.get(setting.name, "--" + setting.name.replace("_", "-"))
-    about = f"The {setting.name} setting of {model}."
     if len(kinds) == 1 and (kind := next(iter(kinds))) in (bool, int, float, str):
         option = typer.Option(f"{flag}/--no-{flag[2:]}" if kind is bool else flag, help=about)
         annotation: Any = Annotated[kind, option]
