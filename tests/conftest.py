@@ -1,11 +1,13 @@
 import os
 import tempfile
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 TREES, FISH = ["oak", "elm", "ash", "fir"], ["cod", "eel", "ray", "pike"]
+UNOPTIMISED = OrderedDict()
 
 
 def pytest_configure(config):
@@ -24,6 +26,26 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("spread"):
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+
+
+@pytest.fixture(scope="module")
+def unoptimised():
+    """On small corpora, optimising the steps doubles a fit's cost. No other module gets these."""
+    from topica.inference import compiled
+
+    build = compiled.Executable
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiled, "Executable", lambda step, args, _: build(step, args, "brief"))
+        patch.setattr(compiled, "_executables", UNOPTIMISED)
+        yield
+
+
+@pytest.fixture(scope="session")
+def statements():
+    """The council's statements, with their answer key."""
+    from topica.datasets import council
+
+    return council(500)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,5 @@
 """Every model keeps the contract. A new model adds one row to tests/roster.py."""
 
-from collections import OrderedDict
-
 import jax
 import jax.numpy as jnp
 import numpyro
@@ -10,19 +8,10 @@ import pytest
 
 import topica
 from tests.roster import MIXED, ROSTER
-from topica.inference import compiled
 from topica.testing import check_model
 
 CHECKS = {"seeds", "transform", "saving", "recovery", "nuts", "lowering"}
-UNOPTIMISED = OrderedDict()
-
-
-@pytest.fixture(autouse=True)
-def unoptimised(monkeypatch):
-    """On corpora this small, optimising the steps doubles the cost. No other test gets them."""
-    build = compiled.Executable
-    monkeypatch.setattr(compiled, "Executable", lambda step, args, _: build(step, args, "brief"))
-    monkeypatch.setattr(compiled, "_executables", UNOPTIMISED)
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 def with_background(docs, num_topics, common=0.1):

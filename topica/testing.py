@@ -152,6 +152,7 @@ def _saving(fit: Fit, corpus: Corpus, transform: bool) -> None:
         owner = loaded if name == "positions" else bare
         kept = np.array_equal(getattr(owner, name), getattr(fit, name))
         _require(kept, f"a file must keep {name}")
+    _require(loaded.summary() == fit.summary(), "a loaded fit must read as the saved one did")
     if transform:
         alike = np.allclose(_applied(loaded, corpus), _applied(fit, corpus), 1e-3, 1e-3)
         _require(alike, "a loaded fit must transform as the saved one did")
