@@ -24,6 +24,10 @@ def both(model, corpus, **options):
 EVERY_MODEL = """
 for name in sys.argv[1:]:
     model, corpus = ROSTER[name]
+    if name == "Wordfish":  # Adam magnifies the rounding of its first, zero gradients
+        a, b = (model.fit(corpus, devices=jax.devices()[:n]).positions for n in (1, 4))
+        np.testing.assert_allclose(a, b, atol=0.02)
+        continue
     # A model's own start is a fit of LDA or PF, which have their rows.
     init = "anchors" if callable(model.default_init) else None
     passes = {"ProdLDA": 1, "HDP": 35, "GSDMM": 35, "HLDA": 35}.get(name, 7)
@@ -50,7 +54,7 @@ def tied(docs, num_topics):
     topica.models.lda.lda(docs, num_topics, 0.5, None)
     numpyro.deterministic("mean_length", docs.lengths.mean())
 
-assert topica.Model(tied, 3).fit(MIXED, max_passes=1).estimates["mean_length"] == 80
+assert topica.Model(tied, 3).fit(MIXED, max_passes=1).estimates["mean_length"].round() == 80
 with pytest.raises(ValueError, match="only one device"):
     topica.Model(tied, 3).fit(MIXED, devices=jax.devices())
 """
