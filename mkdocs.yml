@@ -1,0 +1,60 @@
+site_name: topica
+site_description: Topic models as NumPyro programs, fitted by one fast driver on JAX
+strict: true
+use_directory_urls: false  # so that the built site also opens from disk
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would load from another host
+
+hooks: [docs/nav.py]
+exclude_docs: |
+  nav.py
+  __pycache__/
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            heading_level: 3
+            merge_init_into_class: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+            filters: ["!^_"]
+
+nav:
+  - Start:
+      - index.md
+      - concepts.md
+      - migrating.md
+  - Data:
+      - corpus.md
+      - formulas.md
+      - datasets.md
+  - Fitting:
+      - models.md
+      - fitting.md
+      - posterior.md
+      - writing-a-model.md
+      - clusters.md
+  - Results:
+      - evaluation.md
+      - compare.md
+      - effects.md
+      - figures.md
+      - exports.md
+  - Models:
+      - models/*.md
+  - Reference:
+      - reference.md
+      - cli.md
+      - formats.md
+      - comparison.md
+      - benchmarks.md
+      - architecture.md
+      - "*.md"
