@@ -1,37 +1,30 @@
 """InfoCTM: topics shared by two languages, held together by a dictionary."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-import pandas as pd
 from jax import Array
-from pandas.api.types import is_list_like
-from scipy import sparse
 
-from topica.corpus import Corpus, stack
-from topica.corpus.lexicon import Lexicon
-from topica.corpus.messages import some
+from topica.corpus import Corpus
 from topica.fitted.model import Model
 from topica.fitted.vectors import WordVectors
 from topica.inference.docs import Docs
 from topica.inference.options import positive
-from topica.inference.proposals import unit
 from topica.likelihoods import Admixture
-from topica.models.lda import lda
+from topica.models.dictionary import Pairs, TranslatedLDA, columns, matched, word_pairs
 from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights
 
 NEGATIVES = 64  # words of the other language, with which each word is contrasted
-NEIGHBOUR = 0.4  # the least cosine at which a word borrows another's translations
 
 
 def infoctm(
     docs: Docs,
     num_topics: int,
-    dictionary: list[list[str]],
+    dictionary: Pairs,
     alignment: float,
     temperature: float,
     alpha: float | None,
@@ -77,31 +70,6 @@ def mutual_information(
     return (own - jnp.log(jnp.exp(own) + others[place[pairs]])).mean()
 
 
-def columns(dictionary: Any, names: Any, find: Callable[[str], int | None]) -> np.ndarray:
-    """(pairs, 2): the distinct pairs of which the corpora have both words."""
-    found = {(find(f"{names[0]}:{a}"), find(f"{names[1]}:{b}")) for a, b in dictionary}
-    return np.array(sorted(pair for pair in found if None not in pair), int).reshape(-1, 2)
-
-
-class _Translated(Model):
-    """The start: LDA on documents that also hold their words' translations."""
-
-    def prepare(self, corpus: Corpus) -> Corpus:
-        find = stack.lexicon(corpus.vocabulary, None, corpus._sides).find
-        pairs = columns(self.settings["dictionary"], list(corpus._sides or ()), find)
-        links = _links(np.vstack([pairs, pairs[:, ::-1]]), corpus.num_words)
-        # A word's count is shared among its translations, by how common they are.
-        links = links * np.sqrt(corpus.counts.sum(0))
-        added = (corpus.counts @ (links / np.maximum(links.sum(1), 1e-9)[:, None])).tocsr()
-        added.data = np.floor(added.data + np.random.default_rng(self.seed).random(added.nnz))
-        counts = (corpus.counts + added).astype(np.int32)
-        return Corpus._from_parts(counts, corpus.vocabulary, corpus.metadata)
-
-
-def _pooled(docs: Docs, num_topics: int, dictionary: list[list[str]]) -> None:
-    lda(docs, num_topics, None, None)
-
-
 class InfoCTM(Model):
     """Topics that two languages share, from corpora that need not be translations.
 
@@ -115,7 +83,7 @@ class InfoCTM(Model):
     The last term is the paper's bound on mutual information. It draws translations to the same
     topics, and pushes other words apart. The paper's topic model is a ProdLDA; this is an LDA.
     ``fit({"en": a, "zh": b})`` gives a fit whose parts ``fit["en"]`` and ``fit["zh"]`` are
-    ordinary fits.
+    ordinary fits. It starts from an `LDA` of one language, translated into the other.
 
     Parameters
     ----------
@@ -126,7 +94,7 @@ class InfoCTM(Model):
         For a corpus's name, its word vectors, as in `ETM`. A word without a translation then
         takes those of its nearest neighbour that has some, at a cosine of 0.4 or more.
     alignment : float
-        The weight of the alignment term. At 0 the dictionary is not used, even for the start.
+        The weight of the alignment term. At 0 the dictionary gives only the start.
     temperature : float
         Of the contrast between a word's translation and the other words.
     alpha, eta : float, optional
@@ -157,7 +125,7 @@ class InfoCTM(Model):
             n: WordVectors.of(x, f"embeddings[{n!r}]") for n, x in (embeddings or {}).items()
         }
         settings = {
-            "dictionary": _word_pairs(dictionary),
+            "dictionary": word_pairs(dictionary),
             "embeddings": vectors or None,
             "alignment": positive("alignment", alignment, or_zero=True),
             "temperature": positive("temperature", temperature),
@@ -167,64 +135,9 @@ class InfoCTM(Model):
         super().__init__(infoctm, num_topics, seed=seed, settings=settings)
 
     def default_init(self, num_topics: int, seed: int) -> Model:
-        pairs = self.settings["dictionary"] if self.settings["alignment"] else []
-        return _Translated(_pooled, num_topics, seed=seed, settings={"dictionary": pairs})
+        return TranslatedLDA(num_topics, self.settings["dictionary"], seed)
 
     def settings_for(self, corpus: Corpus) -> dict[str, Any]:
         """The dictionary is turned to the corpora's order, cut to their words, and widened."""
-        names, given = list(corpus._sides or ()), self.settings["dictionary"]
-        if len(names) != 2:
-            raise ValueError('InfoCTM fits two named corpora, as in fit({"en": a, "zh": b})')
-        find = stack.lexicon(corpus.vocabulary, None, corpus._sides).find
-        turns = given, [pair[::-1] for pair in given]
-        pairs = max(([p for p in x if len(columns([p], names, find))] for x in turns), key=len)
-        if not pairs:
-            raise ValueError(
-                f"no pair of the dictionary has one word in {names[0]!r} and the other in "
-                f"{names[1]!r}, so nothing links their topics; it starts {some(map(tuple, given))}"
-            )
-        found = columns(pairs, names, find)
-        for name, vectors in (self.settings["embeddings"] or {}).items():
-            if name not in names:
-                raise ValueError(f"embeddings names {name!r}, but the corpora are {names}")
-            pairs += _borrowed(corpus, name, vectors, found)
+        pairs = matched(self.settings["dictionary"], corpus, self.settings["embeddings"] or {})
         return self.settings | {"dictionary": pairs, "embeddings": None}
-
-
-def _word_pairs(dictionary: Any) -> list[list[str]]:
-    if isinstance(dictionary, pd.DataFrame):
-        dictionary = dictionary.to_numpy().tolist()
-    elif isinstance(dictionary, Mapping):
-        several = {a: b if is_list_like(b) else [b] for a, b in dictionary.items()}
-        dictionary = [(a, b) for a, words in several.items() for b in words]
-    if not is_list_like(dictionary):
-        raise TypeError(f"dictionary takes word pairs, as [('bus', 'autobús')]: {dictionary!r:.60}")
-    pairs = [list(pair) if is_list_like(pair) else [pair] for pair in dictionary]
-    for pair in pairs:
-        if len(pair) != 2 or not all(isinstance(word, str) for word in pair):
-            raise ValueError(f"each entry of dictionary must be two words, not {pair!r:.60}")
-    if not pairs:
-        raise ValueError("the dictionary is empty, so nothing links the two languages' topics")
-    return [[str(a), str(b)] for a, b in pairs]
-
-
-def _links(pairs: np.ndarray, size: int) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(pairs)), pairs.T), (size, size))
-
-
-def _borrowed(corpus: Corpus, name: str, given: WordVectors, pairs: np.ndarray) -> list[list[str]]:
-    """Pairs for one corpus's words that have none: those of the nearest word that has."""
-    sides, (own, words) = corpus._sides or {}, stack.words_of(corpus.vocabulary, name)
-    side, vectors = list(sides).index(name), given.matched(Lexicon(words, sides[name]))
-    own = own[[word in vectors for word in words]]
-    known = np.isin(own, pairs[:, side])
-    if not known.any():
-        raise ValueError(f"embeddings[{name!r}] has a vector for none of the dictionary's words")
-    rows = unit(vectors.whitened)
-    translations = _links(pairs[:, [side, 1 - side]], corpus.num_words).tolil().rows
-    found = []
-    for i in np.flatnonzero(~known):
-        cosines = np.where(known, rows @ rows[i], -1)
-        if cosines.max() >= NEIGHBOUR:
-            found += [sorted([own[i], other]) for other in translations[own[cosines.argmax()]]]
-    return [[corpus.vocabulary[j].partition(":")[2] for j in pair] for pair in found]
