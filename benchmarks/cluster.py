@@ -8,7 +8,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -53,6 +52,7 @@ def child(*args: Any, **env: str) -> Record:
 
 def measure(folder: str, name: str, topics: int, options: dict[str, Any]) -> Record:
     import jax
+    from kernel import bandwidth
 
     record: Record = {"model": name}
     with timed(record, "seconds"):
@@ -64,20 +64,10 @@ def measure(folder: str, name: str, topics: int, options: dict[str, Any]) -> Rec
     # The least that a pass must move: each non-zero reads a row of topics and adds to another.
     moved = corpus._rows.nnz * (8 + 8 * topics) * record["passes"] / record["seconds"]
     speed = record["tokens"] * record["passes"] / record["seconds"]
-    return record | {"tokens/s": speed, "bandwidth share": moved / bandwidth()}
-
-
-def bandwidth() -> float:
-    """Bytes a second, read and written, that all the devices reach in adding 1 to 256 MB."""
-    import jax
-
-    add, times = jax.jit(lambda x: x + 1, donate_argnums=0), []
-    array = jax.numpy.zeros(2**26)
-    for _ in range(6):
-        start = time.perf_counter()
-        array = add(array).block_until_ready()
-        times.append(time.perf_counter() - start)
-    return jax.device_count() * 2 * array.nbytes / min(times)
+    return record | {
+        "tokens/s": speed,
+        "bandwidth share": moved / (jax.device_count() * bandwidth()),
+    }
 
 
 def fits(args: argparse.Namespace, docs: int, runs: list[tuple[str, dict, dict]]) -> list[Record]:
