@@ -38,7 +38,7 @@ def alignment(comparison: Comparison, *, ax: Any = None) -> Any:
 
     left, right = a + comparison.unmatched_a, b + comparison.unmatched_b
     size, props = max(len(left), len(right)), style.plain()
-    ax = style.axes(ax, 1 + 0.22 * max(size, 4), 7.5)
+    ax = style.axes(ax, 1 + 0.22 * max(size, 4), style.WIDE)
     lines = {}
     for i, j, kind in links:
         colour, dashes = _LINKS[kind]

@@ -48,7 +48,7 @@ def effect(
         style.percent(ax.xaxis)
         return style.finish(ax, table, share)
 
-    ax, alone = style.axes(ax), len(labels) == 1
+    ax, alone = style.axes(ax, width=style.WIDE), len(labels) == 1
     for i, (topic, label) in enumerate(labels.items()):
         own = table[table["topic"] == topic]
         parts = [(None, own)] if by is None else own.groupby(table.columns[2], sort=False)

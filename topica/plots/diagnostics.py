@@ -78,4 +78,4 @@ def quality(fit: Any, corpus: Any, *, measure: str = "npmi", n: int = 10, ax: An
         label = style.text(f"{k} {names[k] * few}".rstrip(), 24)
         ax.annotate(label, point, textcoords="offset points", **props)
     ax.margins(0.1)
-    return style.finish(ax, table, f"Coherence ({measure})", "Exclusivity")
+    return style.finish(ax, table, f"Coherence ({measure.upper()})", "Exclusivity")

@@ -42,7 +42,7 @@ def trajectory(fit: Any, topics: Any = None, *, ax: Any = None) -> Any:
     numbers, labels = style.chosen(fit, topics, style.MAX_CURVES), style.topic_labels(fit)
     whole = fit.trajectory_table()
     parts = {k: whole.xs(k, level="topic") for k in numbers}
-    ax = style.axes(ax)
+    ax = style.axes(ax, width=style.WIDE)
     lines = [style.curve(ax, part.index, part, i) for i, part in enumerate(parts.values())]
     style.legend(ax, lines, [labels[k] for k in parts], style.some_of(len(parts), fit.num_topics))
     style.percent(ax.yaxis)

@@ -18,6 +18,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#777777"
 DASHES, MARKERS = ("-", "--", ":", "-."), "os^Dv<"
 WIDTH, ROW, FONT_SIZE = 6.5, 0.2, 9  # inches, inches, points
+WIDE = 8.0  # for a figure with topics' labels beside it
 MAX_CURVES = 6
 _CJK_FONTS = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Micro Hei"),
