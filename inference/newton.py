@@ -5,11 +5,13 @@ tokens' assignments are summed out.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from topica.inference import sharding
 from topica.inference.factors import Laplace
 from topica.inference.plan import Route
 from topica.inference.program import Values
@@ -49,8 +51,7 @@ def renewed(surrogate: Surrogate, expected: Expected) -> dict[str, Laplace]:
         if by_token and name in surrogate.plan.feeding("shares"):
             marginal = held - _hidden(surrogate, expected, name)
             lower = _cholesky_or(jnp.where(_after(lower), marginal, 0), lower, 0.15)
-        identity = jnp.broadcast_to(identity, lower.shape)
-        root = lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True).mT
+        root = _each(_inverse, lower).mT
         found[name], ready = Laplace(surrogate.raw[name], root), _after(root)
     return found
 
@@ -99,9 +100,20 @@ def _jacobian(function: Callable[[Array], Array], at: Array) -> Array:
 
 def _cholesky_or(matrices: Array, fallback: Array, least: float) -> Array:
     """Cholesky factors, but `fallback` where one fails or a pivot is under `least` times its."""
-    lower = lax.linalg.cholesky(matrices, symmetrize_input=False)
+    lower = _each(partial(lax.linalg.cholesky, symmetrize_input=False), matrices)
     pivots, reference = (jnp.diagonal(x, axis1=1, axis2=2) for x in (lower, fallback))
     return jnp.where((pivots > least * reference).all(1)[:, None, None], lower, fallback)
+
+
+def _inverse(lower: Array) -> Array:
+    identity = jnp.broadcast_to(jnp.eye(lower.shape[-1]), lower.shape)
+    return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+
+
+def _each(function: Callable[[Array], Array], matrices: Array) -> Array:
+    """Several CPU devices cannot be ordered as `_after` does, so they take a matrix at a time."""
+    singly = sharding.count() > 1 and sharding.current().on_cpu
+    return lax.map(function, matrices) if singly else function(matrices)
 
 
 def _after(earlier: Array) -> Array:
