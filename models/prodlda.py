@@ -64,7 +64,8 @@ class ProdLDA(Model):
     hidden : int
         The width of the encoder's hidden layer.
     scale : float
-        The prior's spread; larger values give documents fewer topics.
+        The prior's spread; larger values give documents fewer topics. Under a small one no
+        document is near a pure topic, so `topic_word` is an extrapolation.
     seed : int
 
     References
@@ -73,7 +74,7 @@ class ProdLDA(Model):
     """
 
     def __init__(
-        self, num_topics: int = 10, *, hidden: int = 100, scale: float = 2.0, seed: int = 0
+        self, num_topics: int = 10, *, hidden: int = 100, scale: float = 5.0, seed: int = 0
     ) -> None:
         settings = {"hidden": whole("hidden", hidden), "scale": positive("scale", scale)}
         super().__init__(
