@@ -7,10 +7,12 @@ theme:
   name: readthedocs
   highlightjs: false  # it would load from another host
 
-hooks: [docs/nav.py]
+extra_css: [site.css]
+hooks: [docs/hooks.py]
 exclude_docs: |
-  nav.py
+  hooks.py
   __pycache__/
+not_in_nav: source/
 
 plugins:
   - search
@@ -41,6 +43,7 @@ nav:
       - fitting.md
       - posterior.md
       - writing-a-model.md
+      - advanced-programs.md
       - clusters.md
   - Results:
       - evaluation.md

@@ -1,7 +1,7 @@
 """The arrays of a fitted topic model, and the tables that can be read off them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from numbers import Integral
 from typing import Any
@@ -43,6 +43,7 @@ class Topics:
         Keep both matrices as given, negative values included, as LSA needs.
     """
 
+    _topic_names: Sequence[str]
     _has_uncertainty = False
     _recorded = False  # by a fit, whose shares may lie in a file and must not be copied
     _prior_columns: frozenset[str] = frozenset()
