@@ -29,6 +29,7 @@ def stand_in(shares, metadata, sampler=None, **changes):
         "doc_ids": metadata.index,
         "_metadata": metadata,
         "_prior_columns": frozenset(metadata.columns),
+        "_lengths": None,
         "_signed": False,
         "_has_uncertainty": True,
         "_topic_draws": draws,
@@ -245,6 +246,12 @@ def test_a_column_outside_the_prior_is_flagged(exact, shares, data):
         estimate_effect(stand_in(shares, data, _prior_columns={"arm"}), "~ arm + s(age)")
     with pytest.warns(match="replaces the fit's 'arm'"), pytest.warns(match="not include 'arm'"):
         estimate_effect(exact, "~ arm", data.assign(arm=data.arm.to_numpy()[::-1]))
+
+
+def test_short_texts_are_flagged(shares, data):
+    estimate_effect(stand_in(shares, data, _lengths=np.full(D, 30)), "~ arm")
+    with pytest.warns(UserWarning, match="average 12 tokens"):
+        estimate_effect(stand_in(shares, data, _lengths=np.full(D, 12)), "~ arm")
 
 
 def test_doubtful_standard_errors_are_flagged(exact, shares, data):

@@ -19,6 +19,7 @@ from topica.corpus.design import MAX_CELLS, Design, check_rank
 from topica.corpus.formula import Formula
 
 FEW_CLUSTERS = 20
+FEW_TOKENS = 30
 MAX_SAMPLES = 10_000
 
 
@@ -105,8 +106,16 @@ def estimate_effect(
     if unmodelled := [c for c in design.columns if c not in fit._prior_columns or c in replaced]:
         warnings.warn(
             f"The model's prior on topic shares did not include {listed(unmodelled)}, so these "
-            "effects are shrunk towards zero, most on short texts. To avoid that, fit STM, "
+            "effects are shrunk towards zero, most on short texts. To lessen that, fit STM, "
             f"DMR or CPF with prevalence={formula!r}.",
+            stacklevel=2,
+        )
+    elif design.columns and fit._lengths is not None and fit._lengths[kept].mean() < FEW_TOKENS:
+        # The draws hold the prior's coefficients fixed, and on short texts the prior weighs much.
+        warnings.warn(
+            f"The documents average {fit._lengths[kept].mean():.0f} tokens, so their shares lean "
+            "on the model's fitted prior: effects may be understated, and intervals too narrow. "
+            "Check a marginal result against refits with the covariate shuffled.",
             stacklevel=2,
         )
     if not fit._has_uncertainty:
