@@ -127,8 +127,10 @@ def _rust_call(task: Task, corpus_of: Any) -> tuple[dict[str, Any], list[Any], d
             settings.setdefault("num_threads", CORES)
         case "HLDA":
             options["num_threads"] = settings.pop("num_threads", CORES)
-        case "NMF" | "LSA":
+        case "NMF":
             settings["weighting"] = "count"
+        case "LSA":  # a direct solver, with no iterations
+            settings["weighting"], options = "count", {}
         case "HDP":
             del settings["max_topics"]
             settings["gamma"] = settings.pop("concentration", 1.0)
