@@ -165,7 +165,7 @@ def infoctm_news(seeds: Sequence[int]) -> pd.DataFrame:
     sides = {n: x.subset(np.random.default_rng(0).random(len(x)) < 0.25) for n, x in sides.items()}
     pairs = pd.read_csv(folder("ecnews_en_zh") / "dictionary.csv", keep_default_na=False)
     links = {"start and term": ({}, None), "start": ({"alignment": 0}, None)}
-    links |= {"term": ({}, "random"), "neither": ({"alignment": 0}, "random")}
+    links["neither"] = {"alignment": 0}, "random"
     rows = []
     for seed, (link, (settings, init)) in itertools.product(seeds, links.items()):
         fit = topica.InfoCTM(20, dictionary=pairs, seed=seed, **settings).fit(sides, init=init)

@@ -19,10 +19,12 @@ def same_partition(a, b):
 
 
 def test_gsdmm_empties_spare_clusters():
-    data = council(600, kind="sentences")
-    fit = topica.GSDMM(20).fit(data.corpus)
-    assert fit.num_topics <= 8
-    assert same_partition(fit.doc_cluster, data.doc_topic.argmax(1)) > 0.9
+    rng = np.random.default_rng(0)
+    topics, labels = rng.dirichlet(np.full(200, 0.1), 6), rng.integers(6, size=600)
+    counts = rng.multinomial(8, topics[labels])
+    fit = topica.GSDMM(20).fit(topica.Corpus.from_matrix(counts, [f"w{i}" for i in range(200)]))
+    assert fit.num_topics in (6, 7)
+    assert same_partition(fit.doc_cluster, labels) > 0.9
 
 
 def test_gsdmm_stays_finite_on_a_long_document(toy):

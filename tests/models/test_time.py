@@ -25,7 +25,8 @@ def dtm(statements):
 def test_rail_rises_and_bus_falls(statements, dtm):
     transit = int(nearest(statements, dtm)[statements.topic_names.index("transit")])
     assert dtm.times.tolist() == [2021, 2022, 2023, 2024]
-    rail, bus = (dtm.word_evolution(transit, word) for word in ("rail", "bus"))
+    words = statements.drift.groupby("sign")["word"].first()
+    rail, bus = (dtm.word_evolution(transit, words[sign]) for sign in (1, -1))
     assert rail["lower"][2024] > rail["upper"][2021]
     assert bus["upper"][2024] < bus["lower"][2021]
     planted = statements.drift.set_index("word")["sign"].map({1: "rising", -1: "falling"})
@@ -36,7 +37,8 @@ def test_rail_rises_and_bus_falls(statements, dtm):
 def test_a_saved_dtm_keeps_its_trajectories(dtm, tmp_path):
     dtm.save(tmp_path / "fit")
     loaded = topica.load(tmp_path / "fit")
-    np.testing.assert_allclose(loaded.word_evolution(0, "bus"), dtm.word_evolution(0, "bus"))
+    word = dtm.top_words(1)[0][0]
+    np.testing.assert_allclose(loaded.word_evolution(0, word), dtm.word_evolution(0, word))
     np.testing.assert_allclose(loaded.topic_word_by_time.sum(2), 1)
     with pytest.raises(ValueError, match="not in the fit's vocabulary"):
         loaded.word_evolution(0, "zeppelin")
