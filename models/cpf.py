@@ -20,7 +20,9 @@ def cpf(
     rate: float,
 ) -> None:
     with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample("topic_word", dist.Gamma(topic_prior(docs, eta), rate).to_event(1))
+        topics = numpyro.sample(
+            "topic_word", dist.Gamma(topic_prior(docs, num_topics, eta), rate).to_event(1)
+        )
     shapes = concentrations(docs, num_topics, prevalence, effect_scale, alpha)
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Gamma(shapes, rate).to_event(1))

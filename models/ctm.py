@@ -8,16 +8,16 @@ from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.inference.docs import Docs
 from topica.likelihoods import Admixture
-from topica.models.parts import dirichlet_topics, logistic_normal_shares, optional
+from topica.models.parts import default_eta, dirichlet_topics, logistic_normal_shares, optional
 
 
-def smoothing(docs: Docs, eta: float | None) -> float:
+def smoothing(docs: Docs, num_topics: int, eta: float | None) -> float:
     """`eta`, or its default under logistic-normal shares."""
-    return eta or min(0.6, 3000 / docs.num_words)
+    return eta or default_eta(docs, num_topics, 0.6)
 
 
 def ctm(docs: Docs, num_topics: int, eta: float | None) -> None:
-    topics = dirichlet_topics(docs, num_topics, smoothing(docs, eta))
+    topics = dirichlet_topics(docs, num_topics, smoothing(docs, num_topics, eta))
     shares = logistic_normal_shares(docs, numpyro.param("mean", jnp.zeros(num_topics)))
     with docs.plate():
         numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
@@ -54,7 +54,7 @@ class CTM(Model):
     ----------
     num_topics : int
     eta : float, optional
-        The topics' prior: by default 0.6, or 3000 / V if that is less.
+        The topics' prior: by default 0.6, or less for a large vocabulary or a small corpus.
     seed : int
 
     References

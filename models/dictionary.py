@@ -98,7 +98,9 @@ class TranslatedLDA(Model):
 def _translated(docs: Docs, num_topics: int, pairs: np.ndarray, target: np.ndarray) -> None:
     """`pairs` are (source, target) columns, and `target` (V,) is that language's word shares."""
     with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample("source_topics", dist.Dirichlet(topic_prior(docs, None)))
+        topics = numpyro.sample(
+            "source_topics", dist.Dirichlet(topic_prior(docs, num_topics, None))
+        )
     votes = jnp.full_like(topics, 1e-12).at[:, pairs[:, 1]].add(topics[:, pairs[:, 0]])
     translated = (0.9 * num_topics * votes / votes.sum(0) + 0.1) * target
     numpyro.deterministic("topic_word", jnp.where(target > 0, translated, topics))

@@ -78,7 +78,7 @@ class HDP(Model):
     alpha : float, optional
         The documents' concentration. If absent, it is learned: ``fit.estimates["alpha"]``.
     eta : float, optional
-        The topics' prior: by default 0.4, or 2000 / V if that is less.
+        The topics' prior: by default 0.4, or less for a large vocabulary or a small corpus.
     seed : int
 
     References

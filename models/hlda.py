@@ -117,7 +117,7 @@ class HLDA(Model):
     alpha : float
         The prior of a document's shares of the levels.
     eta : float, optional
-        The topics' prior: by default 0.4, or 2000 / V if that is less.
+        The topics' prior: by default 0.4, or less for a large vocabulary or a small corpus.
     seed : int
 
     References

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from topica.corpus import Corpus
 from topica.corpus.align import align
 from topica.fitted import fitting
 from topica.fitted.fit import Fit
@@ -53,3 +54,7 @@ class OnlineLDA(LDA):
     ) -> Fit:
         """As `Model.fit`, in batches of 2,048 and with a looser `tol`."""
         return super().fit(corpus, batch_size=batch_size, tol=tol, **options)
+
+    def settings_for(self, corpus: Corpus) -> dict[str, Any]:
+        """The default `eta` ignores the corpus's size, which `partial_fit` changes."""
+        return self.settings | {"eta": self.settings["eta"] or min(0.4, 2000 / corpus.num_words)}

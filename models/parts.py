@@ -20,25 +20,31 @@ def optional(name: str, value: float | None) -> float | None:
     return None if value is None else positive(name, value)
 
 
-def topic_prior(docs: Docs, eta: float | None) -> Array:
-    """Each word's pseudo-count in a topic, (V,).
+def default_eta(docs: Docs, num_topics: int, usual: float = 0.4) -> float:
+    """Mean-field inference discounts each count by about a half, so 0.4 acts like a sampler's 0.01.
 
-    Mean-field inference discounts each count by about a half, so 0.4 acts like a Gibbs sampler's
-    small prior. Over a large vocabulary that would outweigh, and so kill, the smaller topics.
+    A prior that weighs much against a topic's tokens kills the smaller topics, so it is cut for a
+    large vocabulary and for a small corpus. Sizes are rounded, to share compiled code.
     """
-    return jnp.full(docs.num_words, eta or min(0.4, 2000 / docs.num_words))
+    tokens = 2.0 ** round(math.log2(docs.num_docs)) * docs.typical_length / num_topics
+    return min(usual, min(5000 * usual, max(tokens / 10, 0.02 * docs.num_words)) / docs.num_words)
+
+
+def topic_prior(docs: Docs, num_topics: int, eta: float | None) -> Array:
+    """Each word's pseudo-count in a topic, (V,)."""
+    return jnp.full(docs.num_words, eta or default_eta(docs, num_topics))
 
 
 def dirichlet_topics(docs: Docs, num_topics: int, eta: float | None) -> Array:
     """The site `topic_word`, (K, V), with a symmetric Dirichlet prior."""
     with numpyro.plate("topics", num_topics):
-        return numpyro.sample("topic_word", dist.Dirichlet(topic_prior(docs, eta)))
+        return numpyro.sample("topic_word", dist.Dirichlet(topic_prior(docs, num_topics, eta)))
 
 
 def movable_topics(docs: Docs, num_topics: int, eta: float | None) -> Array:
     """As `dirichlet_topics`, and the driver may merge, delete and split them."""
     with numpyro.plate("topics", num_topics):
-        prior = dist.Dirichlet(topic_prior(docs, eta))
+        prior = dist.Dirichlet(topic_prior(docs, 1, eta))  # num_topics is only a bound
         return numpyro.sample("topic_word", prior, infer={"moves": True})
 
 
@@ -90,7 +96,9 @@ def topic_weights(docs: Docs, num_topics: int, eta: float | None, rate: float = 
     `PoissonFactors` and ``Admixture(normalize=True)``.
     """
     with numpyro.plate("topics", num_topics):
-        return numpyro.sample("weights", dist.Gamma(topic_prior(docs, eta), rate).to_event(1))
+        return numpyro.sample(
+            "weights", dist.Gamma(topic_prior(docs, num_topics, eta), rate).to_event(1)
+        )
 
 
 class MultivariateNormal(dist.MultivariateNormal):

@@ -11,7 +11,9 @@ from topica.models.parts import gamma_priors, gamma_shares, topic_prior
 
 def pf(docs: Docs, num_topics: int, alpha: float, eta: float | None, rate: float) -> None:
     with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample("topic_word", dist.Gamma(topic_prior(docs, eta), rate).to_event(1))
+        topics = numpyro.sample(
+            "topic_word", dist.Gamma(topic_prior(docs, num_topics, eta), rate).to_event(1)
+        )
     shares = gamma_shares(docs, num_topics, alpha, rate)
     with docs.plate():
         numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)

@@ -32,10 +32,12 @@ def stm(
     mean = regression(docs, num_topics, prevalence or INTERCEPT_ONLY, effect_scale)
     shares = logistic_normal_shares(docs, mean)
     if content is None:
-        words = Admixture(shares, dirichlet_topics(docs, num_topics, smoothing(docs, eta)))
+        words = Admixture(
+            shares, dirichlet_topics(docs, num_topics, smoothing(docs, num_topics, eta))
+        )
     else:
         group = content_groups(docs, content)
-        weights = topic_weights(docs, num_topics, smoothing(docs, eta))
+        weights = topic_weights(docs, num_topics, smoothing(docs, num_topics, eta))
         topics = weights * jnp.exp(group_deviations(docs, num_topics, group, content_scale))
         report_topics(topics)
         words = Admixture(shares, topics, group=group.codes, normalize=True)
