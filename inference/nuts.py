@@ -105,7 +105,9 @@ def sample(
     bar = progress_bar(options.progress, "nuts", "draw", total)
     with sharding.over(devices, [CHAINS]), cluster.watching(), bar, suppress(KeyboardInterrupt):
         leaves = sharding.current().placed(leaves)
-        states = compiled.call(("nuts begin", key), begin, leaves, start, {CHAINS: seeds})
+        states = compiled.call(
+            ("nuts begin", key), begin, leaves, start, {CHAINS: seeds}, work="brief"
+        )
         for done in range(0, total, CHUNK):
             states, outputs = compiled.call(("nuts", key), advance, leaves, states)
             span = np.s_[: options.num_chains, max(options.num_warmup - done, 0) : total - done]
