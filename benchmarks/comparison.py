@@ -11,12 +11,12 @@ import harness
 import numpy as np
 from full_model_run import JOBS
 from synthetic import run_all
-from synthetic.axes import AXES, Measure, spread
+from synthetic.axes import AXES, Case, Measure, spread
 from worker import Record
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "comparison.md"
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-ABSENT = "No results are recorded."
+ABSENT, NOT_RUN = "No results are recorded.", "not run"
 
 QUALITY = {
     "perplexity": ("Perplexity", "{:,.0f}"),
@@ -44,7 +44,7 @@ def table(columns: list[harness.Column], rows: list[Record]) -> str:
 
 
 def planted_rows(records: list[Record], axes: Iterable[str]) -> list[Record]:
-    """A row for each measure of each case that has results."""
+    """A row for each measure of each case."""
     found, rows = {tuple(r[key] for key in run_all.KEYS): r for r in records}, []
     for axis in axes:
         for case in AXES[axis]:
@@ -52,11 +52,10 @@ def planted_rows(records: list[Record], axes: Iterable[str]) -> list[Record]:
                 row = {"axis": axis, "case": case.name, "measure": measure.name, "notes": []}
                 for hard in (False, True):
                     sides = [found.get((axis, case.name, hard, x)) for x in ("topica", "rust")]
-                    _add_cells(row, measure, hard, sides)
+                    _add_cells(row, case, measure, hard, sides)
                 if case.rust_iterations:
                     row["notes"].append(f"Rust: {case.rust_iterations} iterations")
-                if any(key[:2] == (axis, case.name) for key in found):
-                    rows.append(row | {"floor": _floor(measure), "notes": "; ".join(row["notes"])})
+                rows.append(row | {"floor": _floor(measure), "notes": "; ".join(row["notes"])})
     return rows
 
 
@@ -68,7 +67,9 @@ def _floor(measure: Measure) -> str | None:
     return f"{measure.ideal:.3g} ± {abs(measure.floor - measure.ideal):.2g}"
 
 
-def _add_cells(row: Record, measure: Measure, hard: bool, sides: list[Record | None]) -> None:
+def _add_cells(
+    row: Record, case: Case, measure: Measure, hard: bool, sides: list[Record | None]
+) -> None:
     setting = "hard" if hard else "easy"
     ours, theirs = values = [(side or {}).get("values", {}).get(measure.name) for side in sides]
     lead = row[f"{setting} lead"] = measure.lead(ours, theirs, hard) if ours and theirs else None
@@ -80,6 +81,8 @@ def _add_cells(row: Record, measure: Measure, hard: bool, sides: list[Record | N
         elif side and side["status"] != "ok":
             row[f"{setting} {name}"] = side["status"]
             row["notes"].append(f"{name}: {side['reason']}")
+        elif name == "topica" or case.rust is not None:
+            row[f"{setting} {name}"] = NOT_RUN
     if sides[0] and not (ours and measure.passes(np.mean(ours), hard)):
         row[f"{setting} missed"] = True
         row["notes"].append("breaks when hard" if hard else "**misses its floor**")
@@ -105,12 +108,16 @@ def planted_summary(records: list[Record]) -> str:
     lines = [f"- Floors that topica misses: {listed('easy missed', True)}."]
     for setting in ("easy", "hard"):
         leads = [row[f"{setting} lead"] for row in rows]
+        absent = sum(
+            NOT_RUN in (row[f"{setting} topica"], row.get(f"{setting} Rust")) for row in rows
+        )
         lines.append(
             f"- {setting.capitalize()} setting: topica is ahead on {leads.count(1)} measures, level"
             f" on {leads.count(0)} and behind on {leads.count(-1)}"
             + (f": {listed(f'{setting} lead', -1)}." if -1 in leads else ".")
+            + f" One side or both has not been run on {absent}." * bool(absent)
         )
-    return "\n".join(lines) if rows else ABSENT
+    return "\n".join(lines)
 
 
 def real_row(record: Record) -> Record:
