@@ -180,7 +180,9 @@ def _rust_results(task: Task, model: Any) -> dict[str, Any]:
             found["coefficients"] = np.pad(model.prevalence_effects[1:], [(0, 0), (0, 1)])
         case "DMR":
             found["coefficients"] = model.feature_effects.T[1:]
-        case "NarrativeTM":
+        case "NarrativeTM":  # it counts the full stops that mark its sentences as words
+            with_stop = replace(task, vocabulary=[*task.vocabulary, "."])
+            found["topic_word"] = with_stop.reorder(model.topic_word, model.vocabulary)[:, :-1]
             found["trajectory"] = model.global_trajectory(POSITIONS)
         case "GSDMM":
             found["doc_cluster"] = model.doc_cluster
