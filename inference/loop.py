@@ -188,7 +188,8 @@ def uninterrupted() -> Iterator[None]:
 def progress_bar(show: bool | None, label: str, unit: str, total: int | None) -> Any:
     """By default the bar shows in terminals and notebooks, and stays out of logs."""
     if show is None:
-        show = sys.stderr.isatty() or "ipykernel" in sys.modules
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        show = sys.stderr.isatty() or hasattr(shell, "kernel")
     return tqdm(desc=label, unit=unit, total=total, disable=not (show and cluster.leads()))
 
 

@@ -96,7 +96,7 @@ def test_the_council_s_planted_effects_are_found():
     with pytest.warns(UserWarning, match="shrunk towards zero"):
         effects = topica.estimate_effect(fit, "~ year + party + region")
     table = effects.table.set_index(["topic", "term"])
-    data = council.corpus.metadata
+    data = council.corpus.metadata[["year", "party", "region"]]
     design = pd.get_dummies(data).drop(
         columns=[f"{column}_{data[column].min()}" for column in ("party", "region")]
     )

@@ -35,7 +35,7 @@ def assert_proper(fit, num_docs, num_topics):
         ({"learning_rate": -1}, "learning_rate must be"),
         ({"optimizer": "adam"}, "optax"),
         ({"progress": "no"}, "progress must be"),
-        ({"init": "spectral"}, "init must be one of"),
+        ({"init": "kmeans"}, "init must be one of"),
         ({"init": LDA(2)}, "not this LDA"),
         ({"init": np.ones((8, 2))}, r"shape \(topics, 8\)"),
         ({"init": np.ones((3, 8))}, "init has 3 topics"),
