@@ -95,7 +95,7 @@ def accelerator(args: argparse.Namespace) -> list[Record]:
     """The tests on the device, then full-batch fits there, and five passes on its host's CPU."""
     root = Path(__file__).parents[1]
     if not args.no_tests:
-        tests = "tests/test_gpu.py", "tests/test_contract.py"
+        tests = "tests/test_gpu.py", "tests/test_contract.py", "--full"
         subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=root, check=True)
     full = {"batch_size": args.docs}
     runs = [(name, full | {"max_passes": args.passes or 500}, {}) for name in args.models]

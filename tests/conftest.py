@@ -10,6 +10,10 @@ TREES, FISH = ["oak", "elm", "ash", "fir"], ["cod", "eel", "ray", "pike"]
 UNOPTIMISED = OrderedDict()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="give every model the costliest checks")
+
+
 def pytest_configure(config):
     """Compile each program once a run: workers and subprocesses inherit these variables."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
@@ -26,6 +30,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("spread"):
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+
+
+@pytest.fixture(scope="session")
+def thorough(request):
+    """The models that are sampled by NUTS and fitted on several devices."""
+    from tests.roster import REPRESENTATIVES, ROSTER
+
+    return list(ROSTER) if request.config.getoption("full") else REPRESENTATIVES
 
 
 @pytest.fixture(scope="module")

@@ -74,3 +74,5 @@ ROSTER = {
     "HLDA": (topica.HLDA(depth=2, max_children=4), PURE),
     "InfoCTM": (topica.InfoCTM(3, dictionary=DICTIONARY), BILINGUAL),
 }
+# Between them, every route and likelihood. `pytest --full` gives the rest their costliest checks.
+REPRESENTATIVES = ["LDA", "ProdLDA", "CTM", "DTM", "TBIP", "GSDMM", "HDP", "InfoCTM"]

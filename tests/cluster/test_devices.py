@@ -4,12 +4,15 @@ import jax
 import pytest
 
 import topica
-from tests.roster import MIXED, ROSTER
+from tests.roster import MIXED
 
 PRELUDE = """
 import sys, warnings, jax, numpy as np, pytest, topica
 from tests.roster import MIXED, ROSTER
+from topica.inference import compiled
 warnings.simplefilter("ignore")
+build = compiled.Executable
+compiled.Executable = lambda step, args, _: build(step, args, "brief")  # as `unoptimised` does
 
 def agree(a, b, name=""):
     np.testing.assert_allclose(a.history, b.history, rtol=1e-4, err_msg=name)
@@ -61,8 +64,8 @@ with pytest.raises(ValueError, match="only one device"):
 
 
 @pytest.mark.parametrize("half", [0, 1])
-def test_every_model_agrees(launch, finished, half):
-    finished(launch(PRELUDE + EVERY_MODEL, *list(ROSTER)[half::2], devices=4))
+def test_every_model_agrees(launch, finished, thorough, half):
+    finished(launch(PRELUDE + EVERY_MODEL, *thorough[half::2], devices=4))
 
 
 def test_padding_minibatches_groups_resuming_and_chains(launch, finished):
