@@ -16,7 +16,7 @@ import harness
 import numpy as np
 import pandas as pd
 import planted
-from worker import Arrays, Record, Task, peak_bytes, timed
+from worker import Record, fit_multicore, peak_bytes, timed
 
 import topica
 
@@ -127,16 +127,6 @@ def exchange(args: argparse.Namespace) -> list[Record]:
     return records
 
 
-def gensim_multicore(task: Task, record: Record) -> Arrays:
-    from gensim.models import LdaMulticore
-
-    bags = [list(zip(r.indices.tolist(), r.data.tolist(), strict=True)) for r in task.counts]
-    words, options = dict(enumerate(task.vocabulary)), {"passes": task.iterations}
-    with timed(record, "seconds"):
-        model = LdaMulticore(bags, task.num_topics, words, random_state=task.seed, **options)
-        return {"topic_word": model.get_topics()}
-
-
 def online(args: argparse.Namespace) -> list[Record]:
     """OnlineLDA at its defaults, and gensim at 4, 8... passes until it is as good or too slow."""
     from peers import load, split
@@ -154,7 +144,7 @@ def online(args: argparse.Namespace) -> list[Record]:
 
     records = [run("topica", "OnlineLDA")]
     for passes in 2 ** np.arange(2, 8):
-        records.append(run("gensim", "LDA", iterations=int(passes), function=gensim_multicore))
+        records.append(run("gensim", "LDA", iterations=int(passes), function=fit_multicore))
         ours, theirs = records[0], records[-1]
         if theirs["perplexity"] <= ours["perplexity"] or theirs["seconds"] > 6 * ours["seconds"]:
             break

@@ -150,16 +150,20 @@ def fit_tomotopy(task: Task, record: Record) -> Arrays:
     return {"topic_word": task.reorder(topic_word, model.used_vocabs)}
 
 
-def fit_gensim(task: Task, record: Record) -> Arrays:
+def fit_gensim(task: Task, record: Record, name: str = "LdaModel") -> Arrays:
     with timed(record, "import_seconds"):
-        from gensim.models import LdaModel
+        from gensim import models
     bags = [list(zip(r.indices.tolist(), r.data.tolist(), strict=True)) for r in task.counts]
     words = dict(enumerate(task.vocabulary))
     with timed(record, "seconds"):
-        model = LdaModel(
+        model = getattr(models, name)(
             bags, task.num_topics, words, random_state=task.seed, **task.limit("passes")
         )
         return {"topic_word": model.get_topics()}
+
+
+def fit_multicore(task: Task, record: Record) -> Arrays:
+    return fit_gensim(task, record, "LdaMulticore")
 
 
 def fit_sklearn(task: Task, record: Record) -> Arrays:

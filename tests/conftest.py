@@ -34,7 +34,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def thorough(request):
-    """The models that are sampled by NUTS and fitted on several devices."""
+    """The models that are sampled by NUTS, refitted to simulations and fitted on four devices."""
     from tests.roster import REPRESENTATIVES, ROSTER
 
     return list(ROSTER) if request.config.getoption("full") else REPRESENTATIVES

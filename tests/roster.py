@@ -54,7 +54,7 @@ ROSTER = {
     "CTM": (topica.CTM(3), MIXED),
     "NMF": (topica.NMF(3), MIXED),
     "LSA": (topica.LSA(3), MIXED),
-    "ProdLDA": (topica.ProdLDA(3), MIXED),
+    "ProdLDA": (topica.ProdLDA(3, hidden=16), MIXED),
     "ETM": (topica.ETM(3, embedding_size=4), MIXED),
     "STM": (topica.STM(3, prevalence="~ year", content="party"), MIXED),
     "DMR": (topica.DMR(3, prevalence="~ party"), MIXED),
@@ -74,5 +74,5 @@ ROSTER = {
     "HLDA": (topica.HLDA(depth=2, max_children=4), PURE),
     "InfoCTM": (topica.InfoCTM(3, dictionary=DICTIONARY), BILINGUAL),
 }
-# Between them, every route and likelihood. `pytest --full` gives the rest their costliest checks.
-REPRESENTATIVES = ["LDA", "ProdLDA", "CTM", "DTM", "TBIP", "GSDMM", "HDP", "InfoCTM"]
+# Between them, each route, grouped topics and moves. `pytest --full` treats every model as these.
+REPRESENTATIVES = ["LDA", "ProdLDA", "CTM", "TBIP", "GSDMM"]

@@ -35,7 +35,8 @@ ROWS = ROSTER | {
 @pytest.mark.spread
 @pytest.mark.parametrize("name", ROWS)
 def test_contract(name, thorough):
-    check_model(*ROWS[name], skip=["nuts"] if name in ROSTER and name not in thorough else [])
+    brief = name in ROSTER and name not in thorough
+    check_model(*ROWS[name], skip=["nuts", "recovery"] if brief else [])
 
 
 def test_the_roster_holds_every_model():
