@@ -35,7 +35,7 @@ ROWS = ROSTER | {
 @pytest.mark.spread
 @pytest.mark.parametrize("name", ROWS)
 def test_contract(name, thorough):
-    brief = name in ROSTER and name not in thorough
+    brief = name != "own" and name.partition("-")[0] not in thorough
     check_model(*ROWS[name], skip=["nuts", "recovery"] if brief else [])
 
 
