@@ -56,7 +56,9 @@ def _regrouped(
 
 def totals(counts: sparse.csr_array, labels: np.ndarray, size: int) -> np.ndarray:
     """Each cluster's word counts, (size, V)."""
-    return _table(counts, labels, size).toarray()
+    places = labels, np.arange(len(labels))
+    members = sparse.csr_array((np.ones(len(labels)), places), (size, len(labels)))
+    return (members @ counts).toarray()
 
 
 def nearest(counts: sparse.csr_array, topics: np.ndarray, eta: np.ndarray) -> np.ndarray:
@@ -85,17 +87,25 @@ def relabelled(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """A sweep for each temperature: 1 draws each document's cluster, and 0 takes the likeliest."""
-    labels, table = labels.copy(), _table(counts, labels, size)
+    labels, table, lengths = labels.copy(), totals(counts, labels, size).T.copy(), counts.sum(1)
     chunks = np.array_split(rng.permutation(len(labels)), min(CHUNKS, len(labels)))
-    parts = [counts[rows] for rows in chunks]
+    parts = [_Part(counts[rows], eta) for rows in chunks]
     for temperature in temperatures:
         for rows, part in zip(chunks, parts, strict=True):
             own, weights = labels[rows], np.bincount(labels, minlength=size) + alpha
-            scores = _predictive(part, own, table, eta) + np.log(weights)
+            tokens = np.bincount(labels, lengths, size)
+            scores = part.predictive(own, table, tokens) + np.log(weights)
             scores[np.arange(len(own)), own] += np.log1p(-1 / weights[own])
-            labels[rows] = (scores + temperature * rng.gumbel(size=scores.shape)).argmax(1)
-            table = table - _table(part, own, size) + _table(part, labels[rows], size)
+            labels[rows] = _drawn(scores / temperature, rng) if temperature else scores.argmax(1)
+            part.add(table, own, -1)
+            part.add(table, labels[rows])
     return labels
+
+
+def _drawn(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    below = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -60), dtype=np.float32)
+    below = below.cumsum(1)
+    return (below < rng.random((len(below), 1)) * below[:, -1:]).sum(1)
 
 
 def consolidated(
@@ -125,8 +135,11 @@ def split(
     """The gain from parting these documents in two, and the rows that would leave."""
     part = counts[rows]
     side = proposals.bisect(part, rng).astype(int)
+    scored = _Part(part, eta)
     for _ in range(4):
-        side = _predictive(part, side, _table(part, side, 2), eta).argmax(1)
+        table = np.zeros((part.shape[1], 2))
+        scored.add(table, side)
+        side = scored.predictive(side, table, np.bincount(side, scored.lengths, 2)).argmax(1)
     if not np.ptp(side):
         return -np.inf, rows[:0]
     words, sizes = totals(part, side, 2), np.bincount(side)
@@ -134,33 +147,43 @@ def split(
     return float(_score(words, sizes, alpha, eta).sum() - whole), rows[side == sizes.argmin()]
 
 
-def _table(counts: sparse.csr_array, labels: np.ndarray, size: int) -> sparse.csr_array:
-    places = labels, np.arange(len(labels))
-    return sparse.csr_array((np.ones(len(labels)), places), (size, len(labels))) @ counts
-
-
 def _score(words: np.ndarray, sizes: np.ndarray, alpha: float, eta: np.ndarray) -> np.ndarray:
     return evidence(words, eta) + gammaln(sizes + alpha) - gammaln(alpha)
 
 
-def _predictive(
-    part: sparse.csr_array, own: np.ndarray, table: sparse.csr_array, eta: np.ndarray
-) -> np.ndarray:
-    """log p(document | the other documents of each cluster), (n, K), less a constant a row."""
+class _Part:
+    """Some documents, laid out to be scored against the clusters many times."""
 
-    def like(matrix: sparse.csr_array, data: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+    def __init__(self, counts: sparse.csr_array, eta: np.ndarray) -> None:
+        self.lengths, self.prior = counts.sum(1), eta.sum()
+        self.rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+        self.words, self.data = counts.indices, counts.data
+        self.layers = []  # a word's first copy in a document, its second, and so on
+        for seen in range(REPEATS):
+            if (at := np.flatnonzero(self.data > seen)).size:
+                copies = np.minimum(self.data[at] - seen, 1 if seen < REPEATS - 1 else np.inf)
+                words, columns = np.unique(self.words[at], return_inverse=True)
+                shape = counts.shape[0], len(words)
+                matrix = sparse.csr_array((copies, (self.rows[at], columns)), shape, np.float32)
+                self.layers.append((at, copies, words, columns, eta[words] + seen, matrix))
 
-    lengths, mass = part.sum(1), table.sum(1) + eta.sum()
-    distinct, which = np.unique(lengths, return_inverse=True)
-    scores = (gammaln(mass) - gammaln(mass + distinct[:, None]))[which]
-    staying = gammaln(mass[own] - lengths) - gammaln(mass[own])
-    table.sort_indices()
-    rest = table[np.repeat(own, np.diff(part.indptr)), part.indices] - part.data
-    for seen in range(REPEATS):
-        copies = np.clip(part.data - seen, 0, 1 if seen < REPEATS - 1 else None)
-        lift = like(table, np.log1p(table.data / (eta[table.indices] + seen)))
-        scores += (like(part, copies) @ lift.T).toarray()
-        staying += like(part, copies * np.log1p(rest / (eta[part.indices] + seen))).sum(1)
-    scores[np.arange(len(own)), own] = staying
-    return np.asarray(scores)
+    def add(self, table: np.ndarray, own: np.ndarray, sign: int = 1) -> None:
+        """Add the documents' words to their clusters' columns of `table` (V, K)."""
+        np.add.at(table, (self.words, own[self.rows]), float(sign) * self.data)
+
+    def predictive(self, own: np.ndarray, table: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """log p(document | the other documents of each cluster), (n, K).
+
+        `table` (V, K) and its column sums, `tokens`, count these documents in the clusters `own`.
+        """
+        mass = tokens + self.prior
+        distinct, which = np.unique(self.lengths, return_inverse=True)
+        scores = (gammaln(mass) - gammaln(mass + distinct[:, None]))[which]
+        staying = gammaln(mass[own] - self.lengths) - gammaln(mass[own])
+        rest = np.maximum(table[self.words, own[self.rows]] - self.data, 0)
+        for at, copies, words, columns, prior, matrix in self.layers:
+            scores += matrix @ np.log((table[words] + prior[:, None]).astype(np.float32))
+            logs = copies * np.log(rest[at] + prior[columns])
+            staying += np.bincount(self.rows[at], logs, len(own))
+        scores[np.arange(len(own)), own] = staying
+        return np.asarray(scores)

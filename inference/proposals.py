@@ -73,6 +73,8 @@ def moves(now: Snapshot, failed: Container[Hashable], rng: np.random.Generator) 
     for rank, topic in enumerate(dict.fromkeys([*spare[:SINGLES], *smallest])):
         if ("delete", rank) not in failed:
             yield ("delete", rank), _changed(now, deletes=[topic])
+    if "dissolve" not in failed and len(alive) > 1:
+        yield "dissolve", _dissolved(now, alive)
     if merges and ("merge", 0) not in failed:
         yield ("merge", 0), _changed(now, merges=merges[:1])
 
@@ -235,4 +237,21 @@ def _changed(
     for (_, k, by_doc, by_word), new in zip(splits, np.argsort(topics.sum(1)), strict=False):
         shares[:, new], shares[:, k] = shares[:, k] * by_doc, shares[:, k] * (1 - by_doc)
         topics[new], topics[k] = topics[k] * by_word, topics[k] * (1 - by_word)
+    return by_size(Counts(shares, topics))
+
+
+def _dissolved(now: Snapshot, alive: np.ndarray) -> Counts:
+    """The most evenly used topic, given in each document to that document's other topics.
+
+    A topic of the words that all others share resembles none of them, so no merge removes it.
+    """
+    shares, topics = now.shares.copy(), now.topics.copy()
+    usage = shares[:, alive] / shares[:, alive].sum(0)
+    common = alive[xlogy(usage, usage).sum(0).argmin()]
+    kept = alive[alive != common]
+    claim = shares[:, kept] + 1e-3
+    moved = shares[:, [common]] * claim / claim.sum(1, keepdims=True)
+    shares[:, kept] += moved
+    topics[kept] += np.outer(moved.sum(0) / moved.sum(), topics[common])
+    shares[:, common], topics[common] = 0, 0
     return by_size(Counts(shares, topics))

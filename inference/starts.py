@@ -16,6 +16,7 @@ NAMES = ("anchors", "spectral", "resampled", "random", "svd")
 SPECTRAL_WORDS = 10_000  # the most words that are tried as anchors, as in R stm
 SAMPLE_NONZEROS = 8_000_000
 SHORT = 30  # tokens a document, below which the anchors' topics are refined as clusters
+CLUSTER_SWEEPS = 40
 
 
 def starting_counts(init: Any, corpus: Any, num_topics: int, seed: int, signed: bool) -> np.ndarray:
@@ -84,13 +85,22 @@ def _clustered(start: np.ndarray, counts: sparse.csr_array) -> np.ndarray:
     """`start` after EM with one topic a document.
 
     Mean-field shares of a few tokens follow each word's present topic, so words would stay where
-    the anchors put them. A whole document moves its words together.
+    the anchors put them. A whole document moves its words together. It is scored against each
+    cluster without itself (Asuncion et al. 2009), or its own rare words would hold it in place.
     """
-    matrix, topics = counts.astype(np.float32), start
-    for _ in range(25):
-        logs = np.log(topics + 0.1) - np.log((topics + 0.1).sum(1, keepdims=True))
-        topics = summed(matrix.T @ softmax(matrix @ logs.T.astype(np.float32), axis=1)).T
-    return 0.98 * topics + 0.02 * start
+    matrix = counts.astype(np.float32)
+    squares, cubes, lengths = matrix.power(2), matrix.power(3), matrix.sum(1)[:, None]
+    # Common words are expected in every topic, so that no cluster forms around one.
+    prior = 0.3 + 0.3 * summed(matrix.sum(0))[:, None] / len(start)
+    logs = np.log(start + 0.1) - np.log((start + 0.1).sum(1, keepdims=True))
+    members = softmax(matrix @ logs.T.astype(np.float32), axis=1)
+    for _ in range(CLUSTER_SWEEPS):
+        table = (summed(matrix.T @ members) + prior).astype(np.float32)
+        # Two terms of log(table - own counts), which then needs no non-zeros x topics array.
+        own = members * (squares @ (1 / table) + members / 2 * (cubes @ table**-2))
+        sizes = lengths * np.log(table.sum(0) - members * lengths)
+        members = softmax(matrix @ np.log(table) - own - sizes, axis=1)
+    return 0.98 * summed(matrix.T @ members).T + 0.02 * start
 
 
 class _Cooccurrence:

@@ -5,10 +5,11 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import topica
 from topica.datasets import council
+from topica.inference import clusters, starts
 from topica.likelihoods.layout import choose_layout, pack
 
 
@@ -27,6 +28,26 @@ def test_gsdmm_empties_spare_clusters():
     assert same_partition(fit.doc_cluster, labels) > 0.9
 
 
+def test_a_document_is_scored_as_by_the_dirichlet_multinomial_of_the_others():
+    rng = np.random.default_rng(0)
+    counts, own = rng.binomial(3, 0.3, (12, 9)), rng.integers(3, size=12)
+    eta, matrix = rng.uniform(0.1, 1, 9), sparse.csr_array(counts)
+    table = clusters.totals(matrix, own, 4)
+    scores = clusters._Part(matrix, eta).predictive(own, table.T, table.sum(1))
+    for row, cluster, found in zip(counts, own, scores, strict=True):
+        others = table - np.outer(np.arange(4) == cluster, row)
+        exact = stats.dirichlet_multinomial.logpmf(row, others + eta, row.sum())
+        np.testing.assert_allclose(found - found[0], exact - exact[0], atol=1e-4)
+
+
+def test_short_documents_start_from_their_clusters_despite_rare_words():
+    rng = np.random.default_rng(0)
+    topics, labels = rng.dirichlet(np.full(2000, 0.05), 6), rng.integers(6, size=600)
+    counts = sparse.csr_array(rng.multinomial(6, topics[labels]))
+    start = starts.starting_counts("anchors", counts, 6, 0, signed=False)
+    assert same_partition(clusters.nearest(counts, start, np.full(2000, 0.1)), labels) > 0.9
+
+
 def test_gsdmm_stays_finite_on_a_long_document(toy):
     counts = toy.counts.toarray()
     corpus = topica.Corpus.from_matrix(np.vstack([counts, 100 * counts[0]]), toy.vocabulary)
@@ -43,7 +64,7 @@ def mixtures():
 
 def test_hdp_finds_the_planted_number(mixtures, tmp_path):
     fit = topica.HDP(25).fit(mixtures)
-    assert fit.num_topics in (6, 7)  # the shared words may be a topic
+    assert fit.num_topics == 6  # the words that all six share are no seventh
     fit.save(tmp_path / "fit")
     np.testing.assert_array_equal(topica.load(tmp_path / "fit").topic_word, fit.topic_word)
     assert fit.doc_topic.shape == (300, len(fit.estimates["weights"]))
