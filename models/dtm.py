@@ -17,6 +17,7 @@ from topica.fitted.model import Model
 from topica.fitted.topics import check_count
 from topica.inference.docs import Docs, covariate_key
 from topica.likelihoods import Admixture
+from topica.models.lda import LDA
 from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights
 
 DRAWS = 400
@@ -124,7 +125,8 @@ class DTM(Model):
         doc_topic[d] ~ Dirichlet(alpha)                    (D, K)
         counts[d]    ~ Multinomial(doc_topic[d] @ softmax(logits[time[d]]))
 
-    The fit adds `times`, `topic_word_by_time`, `word_evolution` and `changing_words`.
+    It starts from LDA. The fit adds `times`, `topic_word_by_time`, `word_evolution` and
+    `changing_words`.
 
     Parameters
     ----------
@@ -148,6 +150,7 @@ class DTM(Model):
     """
 
     result_type = DTMFit
+    default_init = LDA  # topics that drift while they form can each join two subjects
 
     def __init__(
         self,

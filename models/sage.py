@@ -78,7 +78,7 @@ class SAGE(Model):
         *,
         content: str,
         topic_scale: float = 1.0,
-        content_scale: float = 0.3,
+        content_scale: float = 0.4,
         alpha: float | None = None,
         seed: int = 0,
     ) -> None:

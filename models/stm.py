@@ -100,7 +100,7 @@ class STM(Model):
         prevalence: str | None = None,
         content: str | None = None,
         effect_scale: float = 1.0,
-        content_scale: float = 0.3,
+        content_scale: float = 0.4,
         eta: float | None = None,
         seed: int = 0,
     ) -> None:
