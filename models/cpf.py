@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 from topica.fitted.model import Model
 from topica.inference.docs import Docs
 from topica.likelihoods import PoissonFactors
-from topica.models.parts import gamma_priors, topic_prior
+from topica.models.parts import gamma_priors, gamma_topics, topic_prior
 from topica.models.prevalence import PrevalenceFit, concentrations, prevalence_settings
 
 
@@ -19,10 +19,7 @@ def cpf(
     eta: float | None,
     rate: float,
 ) -> None:
-    with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample(
-            "topic_word", dist.Gamma(topic_prior(docs, num_topics, eta), rate).to_event(1)
-        )
+    topics = gamma_topics(num_topics, topic_prior(docs, num_topics, eta), rate)
     shapes = concentrations(docs, num_topics, prevalence, effect_scale, alpha)
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Gamma(shapes, rate).to_event(1))

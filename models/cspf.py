@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 from topica.inference.docs import Docs
 from topica.likelihoods import PoissonFactors
 from topica.models.keywords import KeywordFit, KeywordModel, Keywords, keyword_prior
-from topica.models.parts import gamma_priors
+from topica.models.parts import gamma_priors, gamma_topics
 from topica.models.prevalence import PrevalenceFit, concentrations, prevalence_settings
 
 
@@ -23,8 +23,7 @@ def cspf(
     rate: float,
 ) -> None:
     prior = keyword_prior(docs, num_topics, keywords, keyword_weight, eta)
-    with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample("topic_word", dist.Gamma(prior, rate).to_event(1))
+    topics = gamma_topics(num_topics, prior, rate)
     shapes = concentrations(docs, num_topics, prevalence, effect_scale, alpha)
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Gamma(shapes, rate).to_event(1))

@@ -78,6 +78,12 @@ def gamma_priors(alpha: float, eta: float | None, rate: float) -> dict[str, floa
     }
 
 
+def gamma_topics(num_topics: int, prior: Array, rate: float, name: str = "topic_word") -> Array:
+    """A site of Gamma intensities, (K, V), whose shapes `prior` are (V,) or (K, V)."""
+    with numpyro.plate("topics", num_topics):
+        return numpyro.sample(name, dist.Gamma(prior, rate).to_event(1))
+
+
 def gamma_shares(docs: Docs, num_topics: int, alpha: float, rate: float) -> Array:
     """The site `doc_topic`, (n, K), as Gamma intensities."""
     with docs.plate():
@@ -95,10 +101,7 @@ def topic_weights(docs: Docs, num_topics: int, eta: float | None, rate: float = 
     For topics that a program multiplies by something: a Gamma site then keeps the fast route under
     `PoissonFactors` and ``Admixture(normalize=True)``.
     """
-    with numpyro.plate("topics", num_topics):
-        return numpyro.sample(
-            "weights", dist.Gamma(topic_prior(docs, num_topics, eta), rate).to_event(1)
-        )
+    return gamma_topics(num_topics, topic_prior(docs, num_topics, eta), rate, "weights")
 
 
 class MultivariateNormal(dist.MultivariateNormal):

@@ -1,19 +1,15 @@
 """Poisson factorization."""
 
 import numpyro
-import numpyro.distributions as dist
 
 from topica.fitted.model import Model
 from topica.inference.docs import Docs
 from topica.likelihoods import PoissonFactors
-from topica.models.parts import gamma_priors, gamma_shares, topic_prior
+from topica.models.parts import gamma_priors, gamma_shares, gamma_topics, topic_prior
 
 
 def pf(docs: Docs, num_topics: int, alpha: float, eta: float | None, rate: float) -> None:
-    with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample(
-            "topic_word", dist.Gamma(topic_prior(docs, num_topics, eta), rate).to_event(1)
-        )
+    topics = gamma_topics(num_topics, topic_prior(docs, num_topics, eta), rate)
     shares = gamma_shares(docs, num_topics, alpha, rate)
     with docs.plate():
         numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)

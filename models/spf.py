@@ -1,12 +1,11 @@
 """Seeded Poisson factorization."""
 
 import numpyro
-import numpyro.distributions as dist
 
 from topica.inference.docs import Docs
 from topica.likelihoods import PoissonFactors
 from topica.models.keywords import KeywordModel, Keywords, keyword_prior
-from topica.models.parts import gamma_priors, gamma_shares
+from topica.models.parts import gamma_priors, gamma_shares, gamma_topics
 
 
 def spf(
@@ -20,8 +19,7 @@ def spf(
     rate: float,
 ) -> None:
     prior = keyword_prior(docs, num_topics, keywords, keyword_weight, eta)
-    with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample("topic_word", dist.Gamma(prior, rate).to_event(1))
+    topics = gamma_topics(num_topics, prior, rate)
     shares = gamma_shares(docs, num_topics, alpha, rate)
     with docs.plate():
         numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)
