@@ -132,7 +132,7 @@ def real_row(record: Record) -> Record:
             f"{record['iterations']} ({several:.1f} s); not run to the end"
         )
     elif record["iterations"]:
-        notes.append(f"limited to {record['iterations']:,} iterations")
+        notes.append(f"iterations limited to {record['iterations']:,}")
     if not all(record.get("converged", [])):
         notes.append("did not converge")
     for key, values in record.get("quality", {}).items():
