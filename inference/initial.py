@@ -63,17 +63,22 @@ def initial(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
     return new
 
 
-def thawed(plan: Plan, block: Block, fitted: Factors) -> Factors:
-    """A fit's global factors as an engine holds them, with its params unconstrained again."""
+def thawed(plan: Plan, block: Block, fitted: Factors, fresh: Factors) -> Factors:
+    """A fit's global factors as an engine holds them, with its params unconstrained again.
 
-    def build(block: Block, shared: Factors) -> Factors:
+    A constraint may depend on the corpus. A value that it now excludes is taken from `fresh`.
+    """
+
+    def build(block: Block, shared: Factors, fresh: Factors) -> Factors:
         trace = plan.survey.program.trace(block, *centres(shared), fill=_typical)
         points = [name for name, factor in shared.items() if isinstance(factor, Point)]
-        return shared | {name: _factor(plan, plan.sites[name], trace[name]) for name in points}
+        raw = {name: _factor(plan, plan.sites[name], trace[name]) for name in points}
+        first = {name: fresh[name] for name in points}
+        return shared | jax.tree.map(lambda x, y: jnp.where(jnp.isfinite(x), x, y), raw, first)
 
     shared = {name: fitted[name] for name in plan.routes if not plan.sites[name].local}
     shared = jax.tree.map(lambda x: np.asarray(x, block.weight.dtype), shared)
-    return compiled.call(("thaw", plan.identity), build, block, shared, work="brief")
+    return compiled.call(("thaw", plan.identity), build, block, shared, fresh, work="brief")
 
 
 def balanced(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:

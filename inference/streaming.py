@@ -35,7 +35,7 @@ class Streaming(Coordinate):
         super().begin(start)
         if self.earlier is not None:
             factors, seen = self.earlier
-            shared = thawed(self.plan, self.batches.blocks[0], factors)
+            shared = thawed(self.plan, self.batches.blocks[0], factors, self.state.shared)
             self.state, self.visits = self.state._replace(shared=shared), seen // self.batches.size
 
     def _minibatch_pass(self) -> float:

@@ -14,6 +14,8 @@ from numpyro.distributions import constraints
 from topica.inference.docs import Docs
 from topica.inference.options import positive
 
+SHORT_LENGTH = 32  # the typical length up to which a learned document prior is bounded
+
 
 def optional(name: str, value: float | None) -> float | None:
     """A prior's setting: positive, or None for its default."""
@@ -61,10 +63,14 @@ def first_alpha(num_topics: int) -> float:
 def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None) -> Array:
     """The site `doc_topic`, (n, K). Its Dirichlet prior is `alpha`, or else a learned param."""
     # A prior that outweighs a short document would flatten its shares, and then fit them.
-    first = min(first_alpha(num_topics), docs.typical_length / (8 * num_topics))
+    heavy = docs.typical_length / (8 * num_topics)
+    first, support = min(first_alpha(num_topics), heavy), constraints.positive
+    if docs.typical_length <= SHORT_LENGTH:
+        # Mean-field inference would raise it further, and give each word to one topic.
+        first, support = min(first, 0.9 * heavy), constraints.interval(0.0, heavy)
     prior = jnp.full(num_topics, alpha or first)
     if alpha is None:
-        prior = numpyro.param("alpha", prior, constraint=constraints.positive)
+        prior = numpyro.param("alpha", prior, constraint=support)
     with docs.plate():
         return numpyro.sample("doc_topic", dist.Dirichlet(prior))
 

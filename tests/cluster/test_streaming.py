@@ -60,3 +60,7 @@ def test_partial_fit_learns_from_new_documents_and_counts_them_once(council, tmp
     assert 0.6 < weight / council.corpus.counts.sum() < 1.02
     with pytest.warns(UserWarning), pytest.raises(ValueError, match="no word"):
         fit.partial_fit(["zzz"])
+
+    short = fit.partial_fit([" ".join(t.split()[:8]) for t in council.documents["text"][:100]])
+    assert short.estimates["alpha"].max() < 0.1 < fit.estimates["alpha"].min()  # now bounded
+    assert recovered(council, short)["similarity"].mean() > 0.97

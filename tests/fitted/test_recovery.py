@@ -45,6 +45,16 @@ def test_each_seed_takes_its_own_path_to_the_planted_topics(fit, council):
         assert matched(other.topic_word, council.topic_word)[1].max() < 0.2
 
 
+def test_a_learned_prior_does_not_outweigh_short_documents():
+    hard = topica.datasets.council(400, hard=True, seed=1)
+    fit = LDA(6).fit(hard.corpus)
+    assert fit.estimates["alpha"].sum() <= 1.42 * hard.corpus.counts.sum(1).mean() / 8
+    planted = topica.Topics(hard.topic_word, hard.corpus.vocabulary)
+    assert (
+        topica.align_topics(planted, fit, threshold=0).aligned["similarity"].mean() > 0.75
+    )  # 0.67 with no bound
+
+
 def test_minibatches_reach_the_full_batch_answer(fit, council):
     batched = fit.model.fit(council.corpus, batch_size=250)
     order, distance = matched(batched.topic_word, fit.topic_word)
