@@ -1,6 +1,5 @@
 """The embedded topic model."""
 
-import warnings
 from typing import Any
 
 import jax
@@ -12,7 +11,7 @@ import pandas as pd
 
 from topica.corpus import Corpus
 from topica.corpus.lexicon import Lexicon
-from topica.corpus.messages import some
+from topica.corpus.messages import some, warn
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.vectors import WordVectors
@@ -150,9 +149,8 @@ class ETM(Model):
         missing = corpus.counts.sum(0) * [word not in vectors for word in corpus.vocabulary]
         if (covered := 1 - missing.sum() / corpus.counts.sum()) < LOW_COVERAGE:
             commonest = np.argsort(-missing, kind="stable")[: np.count_nonzero(missing)]
-            warnings.warn(
+            warn(
                 f"The embeddings cover {covered:.0%} of the tokens. Vectors are learned for the "
-                f"other words, such as {some(corpus.vocabulary[j] for j in commonest)}.",
-                stacklevel=5,
+                f"other words, such as {some(corpus.vocabulary[j] for j in commonest)}."
             )
         return self.settings | {"embeddings": vectors}

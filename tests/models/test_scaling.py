@@ -91,7 +91,9 @@ def test_wordfish_has_one_sign_for_every_seed(toy):
 
 def test_wordfish_stays_finite_on_lopsided_counts():
     corpus = topica.Corpus.from_matrix(np.array([[9000, 0, 1], [0, 4, 1], [0, 3, 2]]), list("abc"))
-    fit = topica.Wordfish().fit(corpus)
+    with pytest.warns(UserWarning, match="did not converge") as caught:
+        fit = topica.Wordfish().fit(corpus, tol=0)
+    assert caught[0].filename == __file__
     assert np.isfinite(fit.positions).all(axis=None) and np.isfinite(fit.words).all(axis=None)
     assert fit.positions["estimate"].idxmin() == 0
 

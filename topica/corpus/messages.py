@@ -1,4 +1,4 @@
-"""Wording shared by the corpus's errors and warnings."""
+"""Wording shared by errors and warnings."""
 
 import inspect
 import warnings

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from topica.corpus import Corpus, passages, stack
+from topica.corpus.messages import warn
 from topica.fitted import adapters
 from topica.fitted.provenance import identity, provenance
 from topica.fitted.record import Record
@@ -84,7 +85,7 @@ def fit(
         result = model.result_type(record, model, options)
     result._fitted_as = float_type(), plan.survey.identity
     if not record.converged and earlier is None and cluster.leads():
-        warnings.warn(f"The fit did not converge: {record.stop_reason}.", stacklevel=3)
+        warn(f"The fit did not converge: {record.stop_reason}.")
     return result
 
 

@@ -1,13 +1,13 @@
 """The result of a program that has more topics than it needs: only those in use are shown."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
 
+from topica.corpus.messages import warn
 from topica.fitted import adapters
 from topica.fitted.fit import Fit
 from topica.fitted.posterior import to_arviz
@@ -35,7 +35,7 @@ class TruncatedFit(Fit):
                 provenance={**record.provenance, "topic_rows": self._rows.tolist()},
             )
             if problem := self._binding(record):
-                warnings.warn(f"The truncation binds: {problem}.", stacklevel=4)
+                warn(f"The truncation binds: {problem}.")
         self._rows = np.array(record.provenance["topic_rows"], int)
         super().__init__(record, model, options)
 
