@@ -16,9 +16,10 @@ from topica import plots
 from topica.cli import main
 from topica.datasets import council
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(converge|max_passes|truncation|Glyph|shrunk|point est)"
-)
+pytestmark = [
+    pytest.mark.usefixtures("unoptimised"),
+    pytest.mark.filterwarnings("ignore:.*(converge|max_passes|truncation|Glyph|shrunk|point est)"),
+]
 QUICK = {"max_passes": 5}
 
 
