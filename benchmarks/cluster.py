@@ -107,16 +107,17 @@ def exchange(args: argparse.Namespace) -> list[Record]:
     """The all-reduces in each model's compiled pass, on two CPU devices."""
     import jax
 
-    from topica.inference import compiled, coordinate
+    from topica.inference.runtime import compilation
+    from topica.inference.svi import coordinate
 
     jax.config.update("jax_num_cpu_devices", 2)
     corpus, records = labelled(generate(args, 500).counts), []
     for name in args.models:
-        compiled._executables.clear()
+        compilation._executables.clear()
         model = getattr(topica, name)(args.topics, **MODELS[name])
         model.fit(corpus, max_passes=1, init="random")
         total = 0
-        for (key, *_), step in compiled._executables.items():
+        for (key, *_), step in compilation._executables.items():
             lines = step._compiled.result().as_text().splitlines()
             for line in lines if key[0] in ("assign", "update", "summed") else ():
                 if found := re.search(r"= (.*) all-reduce(?:-start)?\(", line):

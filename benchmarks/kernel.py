@@ -14,7 +14,7 @@ import pandas as pd
 from peers import load
 from scipy import sparse
 
-from topica.inference import compiled
+from topica.inference.runtime import compilation
 from topica.likelihoods import kernel, layout
 
 CASES = ("poliblog5k", 20), ("poliblog5k", 100), ("20newsgroups", 20), ("senate_speeches_114", 50)
@@ -23,7 +23,7 @@ CASES = ("poliblog5k", 20), ("poliblog5k", 100), ("20newsgroups", 20), ("senate_
 def seconds(function: Callable[..., Any], *args: Any) -> float:
     """The best of 20 calls, compiled as the driver compiles."""
     args = jax.device_put(args)
-    step = compiled.executable(function, function, *args)
+    step = compilation.executable(function, function, *args)
     return min(timeit.repeat(lambda: jax.block_until_ready(step(*args)), number=1, repeat=20))
 
 

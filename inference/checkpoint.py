@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
-from topica.corpus import atomic
-from topica.inference import cluster, sharding
-from topica.inference.blocks import Batches
+from topica.corpus.storage import atomic
+from topica.inference.data.blocks import Batches
+from topica.inference.runtime import hosts, sharding
 
 if TYPE_CHECKING:
     from topica.inference.loop import Engine
@@ -105,7 +105,7 @@ class Checkpoint:
         header = {"format": FORMAT, "version": VERSION, "identity": self.identity, **progress}
         text = json.dumps(header | {"numbers": snapshot.numbers, "arrays": list(arrays)})
         try:
-            if cluster.leads():
+            if hosts.leads():
                 with atomic.replacing(self.path, f"{zlib.crc32(bytes(self.path)):x}") as file:
                     np.savez(file, *arrays.values(), header=np.frombuffer(text.encode(), np.uint8))
         except OSError as error:

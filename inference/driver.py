@@ -13,30 +13,22 @@ import numpy as np
 from scipy import sparse
 
 from topica.corpus import Corpus
-from topica.corpus.mapped import MappedCounts
-from topica.inference import (
-    ascent,
-    blocks,
-    cluster,
-    coordinate,
-    general,
-    loop,
-    memory,
-    modes,
-    moves,
-    sharding,
-    summed,
-)
+from topica.corpus.storage.mapped import MappedCounts
+from topica.inference import loop
 from topica.inference.checkpoint import Checkpoint
-from topica.inference.dependence import OTHER_DOCUMENTS
-from topica.inference.factors import Factors, Point, Samples
-from topica.inference.initial import initial
+from topica.inference.data import blocks
+from topica.inference.data.schedules import Streaming
+from topica.inference.init.sites import initial
+from topica.inference.init.strategies import starting_counts
 from topica.inference.options import Options
-from topica.inference.plan import Plan
-from topica.inference.starts import starting_counts
-from topica.inference.streaming import Streaming
-from topica.inference.summary import reader, summarise
-from topica.inference.survey import POSITION, float_type
+from topica.inference.posterior.factors import Factors, Point, Samples
+from topica.inference.posterior.summary import reader, summarise
+from topica.inference.runtime import hosts, memory, sharding
+from topica.inference.search import moves
+from topica.inference.svi import accumulation, black_box, coordinate, gradient_steps, map_estimate
+from topica.inference.tracing.dependence import OTHER_DOCUMENTS
+from topica.inference.tracing.plan import Plan
+from topica.inference.tracing.structure import POSITION, float_type
 from topica.likelihoods import GaussianFactors, PoissonFactors
 from topica.likelihoods.paths import PathMixture
 
@@ -68,7 +60,7 @@ def solve(
     _check_counts(plan, data.counts)
     size = _block_size(plan, data, options)
     local = [name for name, site in plan.all_sites.items() if site.local]
-    with sharding.over(cluster.devices_for(plan, options.devices), local), cluster.watching():
+    with sharding.over(hosts.devices_for(plan, options.devices), local), hosts.watching():
         memory.require(
             memory.fit_bytes(plan, data, size),
             f"fitting {num_topics:,} topics to {data.num_docs:,} documents and "
@@ -76,13 +68,13 @@ def solve(
             "use fewer topics or words, a smaller batch_size=, or a DiskCorpus",
         )
         if not plan.general:
-            num_topics = plan.survey.topics_shape[-2]
+            num_topics = plan.structure.topics_shape[-2]
         spare = 0 if isinstance(init, str) else num_topics - len(init)
         if spare < 0 or (spare and not plan.moves):
             raise ValueError(f"init has {len(init)} topics, and the program has {num_topics}")
         # SciPy finds the start while XLA compiles.
         start = _in_background(starting_counts, init, data.counts, num_topics, seed, signed(plan))
-        head = not plan.survey.grouped and plan.likelihood is not PathMixture
+        head = not plan.structure.grouped and plan.likelihood is not PathMixture
         batches = blocks.batches(data, size, num_topics, head=head, seed=seed)
         engine = _engine(plan, data, batches, size)(plan, batches, options, seed)
         if earlier is not None and isinstance(engine, Streaming):
@@ -119,9 +111,9 @@ def fold_in(
             f"in this program a document's terms depend on {how}, so they mean nothing for a new "
             "one; read each document's data through docs[column], and standardise it beforehand"
         )
-    data = blocks.Data.encode(counts, metadata, plan.survey, inputs)
-    limit = blocks.dense_limit(counts.shape[1]) if plan.survey.dense else blocks.CHUNK_DOCS
-    num_topics = plan.survey.topics_shape[-2] if plan.survey.topics_shape else 1
+    data = blocks.Data.encode(counts, metadata, plan.structure, inputs)
+    limit = blocks.dense_limit(counts.shape[1]) if plan.structure.dense else blocks.CHUNK_DOCS
+    num_topics = plan.structure.topics_shape[-2] if plan.structure.topics_shape else 1
     batches = blocks.chunks(data, num_topics, min(limit, blocks.CHUNK_DOCS))
     shared = {}
     for name, factor in factors.items():
@@ -131,13 +123,17 @@ def fold_in(
     # The fit may have been made at the other precision.
     shared = jax.tree.map(lambda x: np.asarray(x, float_type()), shared)
     noise = (
-        {} if plan.general else ascent.make_noise(shared, data.num_docs, np.random.default_rng(0))
+        {}
+        if plan.general
+        else gradient_steps.make_noise(shared, data.num_docs, np.random.default_rng(0))
     )
     local = []
     for block in batches.blocks:
         first = initial(plan, block, shared)
         if plan.general or plan.closed_form:
-            local.append((general if plan.general else modes).fold_in(plan, block, shared, first))
+            local.append(
+                (black_box if plan.general else map_estimate).fold_in(plan, block, shared, first)
+            )
         else:
             local.append(coordinate.fold_in(plan, block, shared, first, noise))
     try:
@@ -148,7 +144,7 @@ def fold_in(
 
 def signed(plan: Plan) -> bool:
     """Whether the topics may be negative."""
-    flows = plan.survey.flows[plan.words[0]]
+    flows = plan.structure.flows[plan.words[0]]
     return plan.likelihood is GaussianFactors and not flows["topics"].positive
 
 
@@ -156,15 +152,15 @@ def _engine(
     plan: Plan, data: blocks.Data, batches: blocks.Batches, size: int
 ) -> Callable[..., loop.Engine]:
     if plan.general:
-        return general.General
+        return black_box.General
     if plan.closed_form:
-        return modes.Modes
+        return map_estimate.Modes
     if plan.moves:
         return partial(moves.Moving, counts=blocks.in_memory(data.counts))
     if batches.streamed or data.seen:
         return Streaming
     parted = size >= data.num_docs and len(batches.blocks) > 1
-    return summed.Summed if parted else coordinate.Coordinate
+    return accumulation.Summed if parted else coordinate.Coordinate
 
 
 def _in_background(function: Callable[..., Any], *args: Any) -> Future[Any]:
@@ -202,10 +198,10 @@ def _block_size(plan: Plan, data: blocks.Data, options: Options) -> int:
         return data.num_docs
     streams = isinstance(data.counts, MappedCounts) and data.num_docs > STREAM_SIZE
     if options.batch_size is None and plan.general:
-        size = general.BATCH_SIZE
+        size = black_box.BATCH_SIZE
     elif options.batch_size is None and streams and not plan.moves and data.groups is None:
         size = min(STREAM_SIZE, math.ceil(data.num_docs / 12))
-    if plan.survey.dense and options.batch_size is None:
+    if plan.structure.dense and options.batch_size is None:
         size = min(size, blocks.dense_limit(data.counts.shape[1]))
     return min(size, data.num_docs)
 

@@ -14,14 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
-from topica.inference import cluster, sharding
-from topica.inference.blocks import Batches
 from topica.inference.checkpoint import Checkpoint, Snapshot
-from topica.inference.docs import Block
-from topica.inference.factors import Factors
-from topica.inference.initial import balanced, initial, initializer
+from topica.inference.data.blocks import Batches
+from topica.inference.init.sites import balanced, initial, initializer
 from topica.inference.options import Options
-from topica.inference.plan import Plan
+from topica.inference.posterior.factors import Factors
+from topica.inference.runtime import hosts, sharding
+from topica.inference.tracing.docs import Block
+from topica.inference.tracing.plan import Plan
 
 
 class Diverged(ArithmeticError):
@@ -190,7 +190,7 @@ def progress_bar(show: bool | None, label: str, unit: str, total: int | None) ->
     if show is None:
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         show = sys.stderr.isatty() or hasattr(shell, "kernel")
-    return tqdm(desc=label, unit=unit, total=total, disable=not (show and cluster.leads()))
+    return tqdm(desc=label, unit=unit, total=total, disable=not (show and hosts.leads()))
 
 
 def finite(factors: Factors) -> dict[str, Any]:

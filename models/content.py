@@ -8,10 +8,10 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from topica.corpus.covariates import as_level, listed
+from topica.corpus.covariates.columns import as_level, listed
 from topica.fitted.fit import Fit
 from topica.fitted.topics import check_count
-from topica.inference.docs import Docs, Factor, covariate_key
+from topica.inference.tracing.docs import Docs, Factor, covariate_key
 from topica.models.parts import normalised
 
 

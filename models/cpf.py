@@ -4,7 +4,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import PoissonFactors
 from topica.models.parts import gamma_priors, gamma_topics, topic_prior
 from topica.models.prevalence import PrevalenceFit, concentrations, prevalence_settings

@@ -3,7 +3,7 @@
 import numpyro
 import numpyro.distributions as dist
 
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import PoissonFactors
 from topica.models.keywords import KeywordFit, KeywordModel, Keywords, keyword_prior
 from topica.models.parts import gamma_priors, gamma_topics

@@ -6,7 +6,7 @@ import numpyro
 
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.parts import default_eta, dirichlet_topics, logistic_normal_shares, optional
 

@@ -12,13 +12,13 @@ from pandas.api.types import is_list_like
 from scipy import sparse
 
 from topica.corpus import Corpus, stack
-from topica.corpus.lexicon import Lexicon
 from topica.corpus.messages import some
+from topica.corpus.text.lexicon import Lexicon
 from topica.fitted.model import Model
 from topica.fitted.vectors import WordVectors
-from topica.inference.docs import Docs
-from topica.inference.proposals import unit
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
+from topica.likelihoods.proposals.admixture import unit
 from topica.models.parts import dirichlet_shares, topic_prior
 
 NEIGHBOUR = 0.4  # the least cosine at which a word borrows another's translations

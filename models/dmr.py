@@ -4,7 +4,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.parts import dirichlet_topics, first_alpha, optional
 from topica.models.prevalence import PrevalenceFit, concentrations, prevalence_settings

@@ -11,11 +11,11 @@ import pandas as pd
 from numpyro.distributions import constraints
 from scipy.special import softmax
 
-from topica.corpus.times import check_period
+from topica.corpus.covariates.times import check_period
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.topics import check_count
-from topica.inference.docs import Docs, covariate_key
+from topica.inference.tracing.docs import Docs, covariate_key
 from topica.likelihoods import Admixture
 from topica.models.lda import LDA
 from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights

@@ -10,13 +10,13 @@ import numpyro.distributions as dist
 import pandas as pd
 
 from topica.corpus import Corpus
-from topica.corpus.lexicon import Lexicon
 from topica.corpus.messages import some, warn
+from topica.corpus.text.lexicon import Lexicon
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.vectors import WordVectors
-from topica.inference.docs import Docs
 from topica.inference.options import positive, whole
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.parts import dirichlet_shares, optional
 

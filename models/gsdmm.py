@@ -8,8 +8,8 @@ import numpyro.distributions as dist
 from topica.fitted.model import Model
 from topica.fitted.record import Record
 from topica.fitted.truncated import TruncatedFit
-from topica.inference.docs import Docs
 from topica.inference.options import positive
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Mixture
 from topica.models.parts import movable_topics, occupied
 

@@ -11,8 +11,8 @@ from numpyro.distributions import constraints
 from topica.fitted.model import Model
 from topica.fitted.record import Record
 from topica.fitted.truncated import TruncatedFit
-from topica.inference.docs import Docs
 from topica.inference.options import positive, whole
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.parts import movable_topics, optional
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.lda import LDA
 from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights

@@ -12,8 +12,8 @@ from jax import Array
 from topica.corpus import Corpus
 from topica.fitted.model import Model
 from topica.fitted.vectors import WordVectors
-from topica.inference.docs import Docs
 from topica.inference.options import positive
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.dictionary import Pairs, TranslatedLDA, columns, matched, word_pairs
 from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights

@@ -8,14 +8,14 @@ import numpy as np
 from jax import Array
 
 from topica.corpus import Corpus
-from topica.corpus.covariates import listed
-from topica.corpus.lexicon import Lexicon
+from topica.corpus.covariates.columns import listed
+from topica.corpus.text.lexicon import Lexicon
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.record import Record
-from topica.inference.docs import Docs
+from topica.inference.init.strategies import guided_counts
 from topica.inference.options import Options, whole
-from topica.inference.starts import guided_counts
+from topica.inference.tracing.docs import Docs
 from topica.models.parts import optional, topic_prior
 
 Keywords = Mapping[str, Sequence[str]]

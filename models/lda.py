@@ -3,7 +3,7 @@
 import numpyro
 
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.parts import dirichlet_shares, dirichlet_topics, optional
 

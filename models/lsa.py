@@ -10,8 +10,8 @@ from numpyro.infer.autoguide import AutoDelta
 
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
 from topica.inference.options import positive
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import GaussianFactors
 
 

@@ -15,8 +15,8 @@ from topica.corpus import Corpus
 from topica.corpus.passages import check_sizes
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
 from topica.inference.options import positive, whole
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture, Mixture
 from topica.models.parts import dirichlet_topics, optional
 

@@ -6,8 +6,8 @@ import numpyro.distributions as dist
 from numpyro.infer.autoguide import AutoDelta
 
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
 from topica.inference.options import positive
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import GaussianFactors, PoissonFactors
 
 LIKELIHOODS = {"frobenius": GaussianFactors, "kl": PoissonFactors}

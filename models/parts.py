@@ -11,8 +11,8 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from numpyro.distributions import constraints
 
-from topica.inference.docs import Docs
 from topica.inference.options import positive
+from topica.inference.tracing.docs import Docs
 
 SHORT_LENGTH = 32  # the typical length up to which a learned document prior is bounded
 

@@ -3,7 +3,7 @@
 import numpyro
 
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import PoissonFactors
 from topica.models.parts import gamma_priors, gamma_shares, gamma_topics, topic_prior
 

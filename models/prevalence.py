@@ -9,10 +9,10 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from topica.corpus.formula import Formula
+from topica.corpus.covariates.formula import Formula
 from topica.fitted.fit import Fit
-from topica.inference.docs import Docs, covariate_key
 from topica.inference.options import positive
+from topica.inference.tracing.docs import Docs, covariate_key
 
 INTERCEPT_ONLY = "~ 1"
 

@@ -11,8 +11,8 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
 from topica.inference.options import positive, whole
+from topica.inference.tracing.docs import Docs
 
 
 def prodlda(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:

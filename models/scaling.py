@@ -13,12 +13,12 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from topica.corpus import Corpus
-from topica.corpus.covariates import as_level, freeze, listed
+from topica.corpus.covariates.columns import as_level, freeze, listed
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.ranking import top_indices
 from topica.fitted.topics import Topics, check_count
-from topica.inference.docs import Docs, Groups, covariate_key
+from topica.inference.tracing.docs import Docs, Groups, covariate_key
 from topica.models.first_positions import first_positions
 
 DOCUMENT = "(document)"  # the column that makes each document its own author

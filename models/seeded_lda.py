@@ -3,7 +3,7 @@
 import numpyro
 import numpyro.distributions as dist
 
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.keywords import KeywordModel, Keywords, keyword_prior
 from topica.models.parts import dirichlet_shares, optional

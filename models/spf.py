@@ -2,7 +2,7 @@
 
 import numpyro
 
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import PoissonFactors
 from topica.models.keywords import KeywordModel, Keywords, keyword_prior
 from topica.models.parts import gamma_priors, gamma_shares, gamma_topics

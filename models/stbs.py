@@ -12,7 +12,7 @@ import pandas as pd
 from numpyro.distributions import constraints
 from scipy import stats
 
-from topica.inference.docs import Docs, covariate_key
+from topica.inference.tracing.docs import Docs, covariate_key
 from topica.likelihoods import PoissonFactors
 from topica.models.parts import gamma_priors, gamma_shares, topic_weights
 from topica.models.pf import PF

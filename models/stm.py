@@ -5,8 +5,8 @@ import numpy as np
 import numpyro
 
 from topica.fitted.model import Model
-from topica.inference.docs import Docs
 from topica.inference.options import positive
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.content import (
     ContentFit,

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 
-from topica.inference.docs import Docs
+from topica.inference.tracing.docs import Docs
 from topica.likelihoods import PoissonFactors
 from topica.models.parts import gamma_priors, gamma_shares, topic_weights
 from topica.models.pf import PF

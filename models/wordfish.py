@@ -18,8 +18,8 @@ from topica.corpus.align import align
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.topics import printable
-from topica.inference.docs import Docs, Groups
 from topica.inference.options import positive
+from topica.inference.tracing.docs import Docs, Groups
 from topica.likelihoods import Admixture
 from topica.models.scaling import (
     DOCUMENT,

@@ -43,12 +43,12 @@ def thorough(request):
 @pytest.fixture(scope="module")
 def unoptimised():
     """On small corpora, optimising the steps doubles a fit's cost. No other module gets these."""
-    from topica.inference import compiled
+    from topica.inference.runtime import compilation
 
-    build = compiled.Executable
+    build = compilation.Executable
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiled, "Executable", lambda step, args, _: build(step, args, "brief"))
-        patch.setattr(compiled, "_executables", UNOPTIMISED)
+        patch.setattr(compilation, "Executable", lambda step, args, _: build(step, args, "brief"))
+        patch.setattr(compilation, "_executables", UNOPTIMISED)
         yield
 
 

@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from topica.analysis import search_k as search_k
     from topica.analysis.effects import estimate_effect as estimate_effect
     from topica.corpus import Corpus as Corpus
-    from topica.corpus.disk import DiskCorpus as DiskCorpus
+    from topica.corpus.storage.disk import DiskCorpus as DiskCorpus
     from topica.fitted.fit import Fit as Fit
     from topica.fitted.model import Model as Model
     from topica.fitted.topics import Topics as Topics
-    from topica.inference.cluster import join_cluster as join_cluster
+    from topica.inference.runtime.hosts import join_cluster as join_cluster
     from topica.likelihoods import Admixture as Admixture
     from topica.likelihoods import GaussianFactors as GaussianFactors
     from topica.likelihoods import Mixture as Mixture
@@ -68,9 +68,9 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "topica.corpus": ["Corpus"],
     "topica.likelihoods": ["Admixture", "GaussianFactors", "Mixture", "PoissonFactors"],
-    "topica.corpus.disk": ["DiskCorpus"],
+    "topica.corpus.storage.disk": ["DiskCorpus"],
     "topica.likelihoods.paths": ["PathMixture"],
-    "topica.inference.cluster": ["join_cluster"],
+    "topica.inference.runtime.hosts": ["join_cluster"],
     "topica.fitted.model": ["Model"],
     "topica.fitted.fit": ["Fit"],
     "topica.fitted.topics": ["Topics"],

@@ -16,8 +16,8 @@ from scipy.optimize import linear_sum_assignment
 from topica.corpus import Corpus
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
-from topica.inference import compiled
-from topica.inference.program import unchecked
+from topica.inference.runtime import compilation
+from topica.inference.tracing.program import unchecked
 from topica.models.loading import load
 from topica.models.scaling import ScalingFit
 from topica.models.wordfish import WordfishFit
@@ -195,7 +195,7 @@ def _nuts(fit: Fit, corpus: Corpus) -> None:
 
 
 def _lowering(fit: Fit, corpus: Corpus) -> None:
-    with mock.patch.object(compiled, "executable", wraps=compiled.executable) as spy:
+    with mock.patch.object(compilation, "executable", wraps=compilation.executable) as spy:
         fit.model.fit(corpus, max_passes=1, progress=False)
     steps = {call.args[0]: call.args[1:] for call in spy.call_args_list}
     _require(steps, "a fit must run compiled steps")
@@ -203,6 +203,6 @@ def _lowering(fit: Fit, corpus: Corpus) -> None:
         try:
             with unchecked():
                 step = jax.jit(lambda *a, f=function: jax.tree.leaves(f(*a)))
-                jax.export.export(step, platforms=["cuda", "tpu"])(*compiled.abstract(args))
+                jax.export.export(step, platforms=["cuda", "tpu"])(*compilation.abstract(args))
         except (NotImplementedError, ValueError) as error:
             _require(False, f"its steps must lower for CUDA and TPU: {error}")

@@ -9,10 +9,10 @@ from tests.roster import MIXED
 PRELUDE = """
 import sys, warnings, jax, numpy as np, pytest, topica
 from tests.roster import MIXED, ROSTER
-from topica.inference import compiled
+from topica.inference.runtime import compilation
 warnings.simplefilter("ignore")
-build = compiled.Executable
-compiled.Executable = lambda step, args, _: build(step, args, "brief")  # as `unoptimised` does
+build = compilation.Executable
+compilation.Executable = lambda step, args, _: build(step, args, "brief")  # as `unoptimised` does
 
 def agree(a, b, name=""):
     np.testing.assert_allclose(a.history, b.history, rtol=1e-4, err_msg=name)
@@ -37,7 +37,7 @@ for name in sys.argv[1:]:
     both(model, corpus, max_passes=passes, init=init)
 """
 OTHER_PATHS = """
-from topica.inference import blocks
+from topica.inference.data import blocks
 lda = topica.LDA(3)
 both(lda, MIXED.subset([0, 1, 2]), max_passes=5)  # one shard is all padding
 both(topica.PF(3), MIXED, max_passes=3, batch_size=11)

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import topica
-from topica.inference import cluster
+from topica.inference.runtime import hosts
 
 COMMAND = """
 import json, sys
 from topica.cli import main
-from topica.corpus.mapped import MappedCounts
+from topica.corpus.storage.mapped import MappedCounts
 
 read, plain = set(), MappedCounts.__getitem__
 MappedCounts.__getitem__ = lambda self, rows: read.update(rows.tolist()) or plain(self, rows)
@@ -61,7 +61,7 @@ def test_a_process_exits_when_the_other_dies(launch, corpus, tmp_path):
         assert leader.poll() is None, leader.stderr.read()
         time.sleep(0.05)
     other.kill()
-    err = leader.communicate(timeout=4 * cluster.HEARTBEAT_SECONDS)[1]
+    err = leader.communicate(timeout=4 * hosts.HEARTBEAT_SECONDS)[1]
     assert leader.returncode == 3 and "another process of this fit has ended" in err, err
     with np.load(tmp_path / "state") as saved:
         done = len(json.loads(saved["header"].tobytes())["objectives"])
@@ -78,7 +78,7 @@ def test_processes_with_different_settings_are_refused(launch, finished, corpus)
 @pytest.fixture
 def initialize(monkeypatch):
     """JAX's own call is replaced, so nothing is contacted."""
-    for variable in cluster.LAUNCHERS:
+    for variable in hosts.LAUNCHERS:
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(jax.distributed, "initialize", stand_in := mock.Mock())
     return stand_in

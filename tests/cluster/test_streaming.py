@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import topica
-from topica.corpus.mapped import MappedCounts
-from topica.inference import starts
+from topica.corpus.storage.mapped import MappedCounts
+from topica.inference.init import strategies
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def test_a_fit_from_disk_reads_blocks_and_finds_the_truth(council, tmp_path, mon
     monkeypatch.setattr(
         MappedCounts, "__getitem__", lambda x, r: sizes.append(len(r)) or plain(x, r)
     )
-    monkeypatch.setattr(starts, "SAMPLE_NONZEROS", council.corpus.counts.nnz // 2)
+    monkeypatch.setattr(strategies, "SAMPLE_NONZEROS", council.corpus.counts.nnz // 2)
     fit = model.fit(disk, batch_size=90, tol=1e-3)
     assert fit.converged and max(sizes) < 450 and "counts" not in vars(disk)
     pairs = recovered(council, fit)

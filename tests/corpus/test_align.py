@@ -4,7 +4,7 @@ import pytest
 
 from topica import Corpus
 from topica.corpus.align import align
-from topica.corpus.text import Recipe
+from topica.corpus.text.recipe import Recipe
 
 WORDS = ["ash", "elm", "oak"]
 

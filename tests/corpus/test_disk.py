@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from topica import Corpus, DiskCorpus, datasets
-from topica.corpus import disk
+from topica.corpus.storage import disk
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "corpus_v1"
 pytestmark = pytest.mark.filterwarnings("ignore:Left out|Took line")

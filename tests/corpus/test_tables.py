@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from topica.corpus.tables import decode_table, encode_table
+from topica.corpus.storage.tables import decode_table, encode_table
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "table_v1.json"
 TIMES = pd.to_datetime(["2021-10-31 00:30:00.000000001", None, "1790-01-08"], format="ISO8601")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from topica import Corpus
-from topica.corpus.text import Recipe
+from topica.corpus.text.recipe import Recipe
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "recipe_v1.json"
 

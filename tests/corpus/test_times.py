@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from topica.corpus.times import Times
+from topica.corpus.covariates.times import Times
 
 DATES = pd.to_datetime(["2021-04-04", "1969-12-31", "2021-04-05"])
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from topica import Corpus
-from topica.corpus.text import Recipe
+from topica.corpus.text.recipe import Recipe
 from topica.datasets import _lexicon, _spanish, council
 from topica.datasets._kinds import KINDS
 from topica.datasets._sentences import expected_counts, render, slots_for

@@ -18,7 +18,7 @@ import pytest
 
 import topica
 from topica import LDA, Corpus
-from topica.inference import memory
+from topica.inference.runtime import memory
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "fit_v1.topica"
 NEW = ["The OAK and the elm.", "Cod, eel, ash!"]

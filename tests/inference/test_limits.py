@@ -9,12 +9,12 @@ from scipy import sparse
 
 import topica
 from topica import LDA, PF, Corpus
-from topica.inference import compiled, memory
+from topica.inference.runtime import compilation, memory
 
 
 @pytest.fixture
 def no_compiling(monkeypatch):
-    monkeypatch.setattr(compiled, "executable", lambda *a, **k: pytest.fail("it compiled"))
+    monkeypatch.setattr(compilation, "executable", lambda *a, **k: pytest.fail("it compiled"))
 
 
 def assert_proper(fit, num_docs, num_topics):

@@ -11,7 +11,10 @@ import pytest
 
 import topica
 from topica.fitted import adapters
-from topica.inference import compiled, coordinate, driver, nuts
+from topica.inference import driver
+from topica.inference.mcmc import nuts
+from topica.inference.runtime import compilation
+from topica.inference.svi import coordinate
 
 LDA = topica.LDA(2)
 
@@ -152,17 +155,17 @@ def test_thirty_seeds_compile_nothing_and_hold_no_device_memory(toy, fit):
     np.testing.assert_array_equal(again.doc_topic, fit.doc_topic)
     np.testing.assert_array_equal(again.topic_word, fit.topic_word)
     gc.collect()
-    executables, arrays = set(compiled._executables.values()), len(jax.live_arrays())
+    executables, arrays = set(compilation._executables.values()), len(jax.live_arrays())
     fits = [topica.LDA(2, seed=seed).fit(toy) for seed in range(30)]
     gc.collect()
-    assert set(compiled._executables.values()) == executables
+    assert set(compilation._executables.values()) == executables
     assert len(jax.live_arrays()) <= arrays
     assert all(f.converged for f in fits)
 
 
 def test_thirty_sizes_of_transform_share_compiled_code(fit):
     fit.transform(["oak elm"])
-    executables = set(compiled._executables.values())
+    executables = set(compilation._executables.values())
     for size in range(1, 31):
         assert fit.transform(["oak elm cod"] * size).shape == (size, 2)
-    assert set(compiled._executables.values()) == executables
+    assert set(compilation._executables.values()) == executables

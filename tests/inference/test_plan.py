@@ -12,9 +12,9 @@ from numpyro import handlers
 from numpyro.infer.autoguide import AutoDelta, AutoNormal
 
 import topica
-from topica.corpus.lexicon import Lexicon
-from topica.inference.dependence import OTHER_DOCUMENTS
-from topica.inference.docs import Facts
+from topica.corpus.text.lexicon import Lexicon
+from topica.inference.tracing.dependence import OTHER_DOCUMENTS
+from topica.inference.tracing.docs import CorpusStats
 
 D, V, K = 12, 7, 3
 METADATA = pd.DataFrame({"stars": np.arange(D) / 2, "author": list("abcd") * 3})
@@ -24,7 +24,9 @@ MIX = np.full((K, K), 1 / K)
 
 def planned(program, words_only=False, **model):
     model = program if isinstance(program, topica.Model) else topica.Model(program, K, **model)
-    return model._task(Facts(Lexicon(), 100)).plan((D, V), {}, METADATA, words_only=words_only)
+    return model._task(CorpusStats(Lexicon(), 100)).plan(
+        (D, V), {}, METADATA, words_only=words_only
+    )
 
 
 def topics(docs, size=K):
@@ -222,7 +224,7 @@ def test_membership_in_a_grouped_mixture_is_each_documents_own():
 
     plan = planned(program)
     assert plan.routes == {"beta": NATURAL}
-    assert OTHER_DOCUMENTS not in plan.survey.inputs("doc_topic")
+    assert OTHER_DOCUMENTS not in plan.structure.inputs("doc_topic")
 
 
 def observing(observe):

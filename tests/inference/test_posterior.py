@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import topica
-from topica.inference import pooling
-from topica.inference.nuts import Chains
+from topica.inference.mcmc import relabelling
+from topica.inference.mcmc.nuts import Chains
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 WORDS = ["oak", "elm", "ash", "fir"]
@@ -152,7 +152,7 @@ def test_labels_and_signs_are_aligned(signed):
         "root": ["topic", "topic"],
     }
     draws = {name: np.array([x[i] for x in found])[None] for i, name in enumerate(axes)}
-    means = pooling.align(draws, axes, lambda x: (x["topics"], x["shares"]), topics)
+    means = relabelling.align(draws, axes, lambda x: (x["topics"], x["shares"]), topics)
     for name, truth in zip(
         axes, (topics, shares, scale, np.linalg.cholesky(covariance)), strict=True
     ):
@@ -164,9 +164,9 @@ def test_labels_and_signs_are_aligned(signed):
 def test_diagnostics_name_what_is_wrong():
     good = np.random.default_rng(0).standard_normal((4, 200, 5))
     calm = np.zeros((4, 200), bool)
-    assert pooling.problems(Chains({"x": good, "fixed": 0 * good}, calm)) == []
+    assert relabelling.problems(Chains({"x": good, "fixed": 0 * good}, calm)) == []
     apart = good + np.arange(4)[:, None, None]
-    [problem] = pooling.problems(Chains({"x": good, "y": apart}, calm))
+    [problem] = relabelling.problems(Chains({"x": good, "y": apart}, calm))
     assert "R-hat" in problem and "'y'" in problem
     calm[0, :3] = True
-    assert pooling.problems(Chains({"x": good}, calm)) == ["3 of 800 transitions diverged"]
+    assert relabelling.problems(Chains({"x": good}, calm)) == ["3 of 800 transitions diverged"]

@@ -149,7 +149,7 @@ AGE = np.arange(30.0)
     ],
 )
 def test_a_bad_covariate_is_named_before_anything_compiles(formula, columns, message, monkeypatch):
-    monkeypatch.delattr("topica.inference.compiled.executable")
+    monkeypatch.delattr("topica.inference.runtime.compilation.executable")
     corpus = with_metadata(MIXED, unused=np.nan, **columns)
     models = [getattr(topica, name)(3, prevalence=formula) for name in MODELS]
     for model in [*models, topica.CSPF({"trees": ["oak"]}, prevalence=formula)]:

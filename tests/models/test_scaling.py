@@ -7,7 +7,7 @@ from scipy import sparse
 
 import topica
 from topica.datasets import council
-from topica.inference import blocks
+from topica.inference.data import blocks
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,9 @@ from scipy import sparse, stats
 
 import topica
 from topica.datasets import council
-from topica.inference import clusters, starts
+from topica.inference.init import strategies
 from topica.likelihoods.layout import choose_layout, pack
+from topica.likelihoods.proposals import clusters
 
 
 def same_partition(a, b):
@@ -44,7 +45,7 @@ def test_short_documents_start_from_their_clusters_despite_rare_words():
     rng = np.random.default_rng(0)
     topics, labels = rng.dirichlet(np.full(2000, 0.05), 6), rng.integers(6, size=600)
     counts = sparse.csr_array(rng.multinomial(6, topics[labels]))
-    start = starts.starting_counts("anchors", counts, 6, 0, signed=False)
+    start = strategies.starting_counts("anchors", counts, 6, 0, signed=False)
     assert same_partition(clusters.nearest(counts, start, np.full(2000, 0.1)), labels) > 0.9
 
 

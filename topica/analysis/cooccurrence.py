@@ -11,7 +11,7 @@ from scipy import sparse
 from topica.analysis.inputs import as_corpus, by_topic, columns_of
 from topica.corpus import Corpus
 from topica.corpus.messages import some, warn
-from topica.corpus.order import TokenOrder
+from topica.corpus.text.order import TokenOrder
 from topica.fitted.topics import as_topics, check_count
 
 _MEASURES = ("npmi", "umass", "c_v", "semantic")

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.corpus.covariates import Numeric, as_level, listed
-from topica.corpus.design import Design
+from topica.corpus.covariates.columns import Numeric, as_level, listed
+from topica.corpus.covariates.design import Design
 
 Grid = str | Iterable[str] | Mapping[str, Any]
 

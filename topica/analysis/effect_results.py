@@ -12,7 +12,7 @@ from scipy.special import expit, logit, stdtr, stdtrit
 import topica
 from topica.analysis.effect_grid import Grid, Population, axis, grid_points
 from topica.analysis.effect_regression import Pooled, Regression, adjust_p_values
-from topica.corpus.design import Design
+from topica.corpus.covariates.design import Design
 from topica.display import cards
 
 # The topics whose shares are added up to make one response.

@@ -14,9 +14,9 @@ import pandas as pd
 
 from topica.analysis.effect_regression import ADJUSTMENTS, Pooled, Regression
 from topica.analysis.effect_results import Effects, Outcome
-from topica.corpus.covariates import Factor, Numeric, as_level, listed
-from topica.corpus.design import MAX_CELLS, Design, check_rank
-from topica.corpus.formula import Formula
+from topica.corpus.covariates.columns import Factor, Numeric, as_level, listed
+from topica.corpus.covariates.design import MAX_CELLS, Design, check_rank
+from topica.corpus.covariates.formula import Formula
 
 FEW_CLUSTERS = 20
 FEW_TOKENS = 30

@@ -8,7 +8,7 @@ from topica.analysis.inputs import columns_of
 from topica.corpus import Corpus
 from topica.corpus.align import _count, _move_columns
 from topica.corpus.messages import warn
-from topica.corpus.order import TokenOrder
+from topica.corpus.text.order import TokenOrder
 
 
 def pool(a: Corpus, b: Corpus) -> Corpus:

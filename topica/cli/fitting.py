@@ -116,9 +116,9 @@ def fit(
     """
     import jax
 
-    from topica.inference import cluster
+    from topica.inference.init.strategies import NAMES
     from topica.inference.options import Options
-    from topica.inference.starts import NAMES
+    from topica.inference.runtime import hosts
 
     start = None if init is None or init in NAMES else Path(init).expanduser()
     if start and not start.is_file():
@@ -174,10 +174,10 @@ def fit(
         "max_features": max_features,
     }
     corpus = sources.corpus(files, store, reading)
-    if cluster.leads():
+    if hosts.leads():
         _describe(corpus)
     result = chosen.fit(corpus, init=topica.load(start) if start else init, **options)
-    if not cluster.leads():
+    if not hosts.leads():
         return
     if out:
         result.save(out)

@@ -42,7 +42,7 @@ def report(
     sheet: Annotated[str | None, Option(help="The name of an Excel sheet.")] = None,
 ) -> None:
     """Write a fit's report: one HTML page that works offline."""
-    from topica.corpus.files import read_documents
+    from topica.corpus.files.reading import read_documents
     from topica.reports.documents import recounted
 
     if out.suffix.lower() not in (".html", ".htm"):

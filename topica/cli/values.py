@@ -33,7 +33,7 @@ def words(typed: str) -> list[str]:
 
 def stop_list(typed: str | None) -> bool | str | list[str]:
     """The corpus's own language, "none", another language, or a file of words."""
-    from topica.corpus.languages import language_name
+    from topica.corpus.text.languages import language_name
 
     if typed is None or typed.lower() == "none":
         return typed is None

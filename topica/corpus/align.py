@@ -10,8 +10,8 @@ from scipy import sparse
 from topica.corpus import inputs
 from topica.corpus.corpus import Corpus
 from topica.corpus.messages import some, warn
-from topica.corpus.order import encode
-from topica.corpus.text import Recipe
+from topica.corpus.text.order import encode
+from topica.corpus.text.recipe import Recipe
 
 # Pruning alone often leaves a tenth or a fifth of new text unknown.
 _UNKNOWN_SHARE = 0.3

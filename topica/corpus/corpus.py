@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from topica.corpus import display, inputs, interop
-from topica.corpus.digest import fingerprint
 from topica.corpus.messages import some, warn
-from topica.corpus.order import TokenOrder, encode
-from topica.corpus.pruning import Pruning, Usage, common_word_limit
-from topica.corpus.text import Recipe, resolve_stopwords
+from topica.corpus.storage.digest import fingerprint
+from topica.corpus.text.order import TokenOrder, encode
+from topica.corpus.text.pruning import Pruning, Usage, common_word_limit
+from topica.corpus.text.recipe import Recipe, resolve_stopwords
 from topica.display import cards
 
 # From this many documents on, a word that only one of them uses is pruned by default.
@@ -87,7 +87,7 @@ class Corpus:
         **options
             The text options of `from_texts`.
         """
-        from topica.corpus.files import read_documents
+        from topica.corpus.files.reading import read_documents
 
         frame = read_documents(path, text, id, encoding, delimiter, decimal, sheet)
         return cls.from_dataframe(frame, text, id, **options)

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from topica.corpus.corpus import Corpus
-from topica.corpus.order import TokenOrder
-from topica.corpus.text import _SENTENCE_ENDS, _fold, _patterns
+from topica.corpus.text.order import TokenOrder
+from topica.corpus.text.recipe import _SENTENCE_ENDS, _fold, _patterns
 
 PARENT, POSITION = "passage_of", "passage_position"
 

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from topica.corpus.corpus import Corpus
-from topica.corpus.lexicon import Lexicon
-from topica.corpus.text import Recipe
+from topica.corpus.text.lexicon import Lexicon
+from topica.corpus.text.recipe import Recipe
 
 COLUMN = "corpus"
 Recipes = dict[str, Recipe | None]  # of each side, in order

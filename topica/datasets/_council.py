@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from topica.corpus import Corpus
-from topica.corpus.text import Recipe
+from topica.corpus.text.recipe import Recipe
 from topica.datasets._kinds import EASY, HARD, KINDS, LEAVES, Script
 from topica.datasets._lexicon import DOMAINS, THEMES
 from topica.datasets._sentences import blended, expected_counts, render, slots_for

@@ -7,7 +7,7 @@ from string import Formatter
 import numpy as np
 from scipy.special import expit
 
-from topica.corpus.text import Recipe
+from topica.corpus.text.recipe import Recipe
 from topica.datasets import _spanish
 from topica.datasets._lexicon import COMMON, DOMAINS, PARTIES, TEMPLATES, THEMES
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from topica.corpus import mapped
-from topica.inference.program import Site
+from topica.corpus.storage import mapped
+from topica.inference.tracing.program import Site
 
 Adapter = Callable[[Mapping[str, np.ndarray]], tuple[Any, Any]]
 DEFAULT_SITES = ("topic_word", "doc_topic")

@@ -17,13 +17,16 @@ from topica.fitted import adapters, fitting, simulation, storage
 from topica.fitted.posterior import to_arviz
 from topica.fitted.record import Record
 from topica.fitted.topics import Topics
-from topica.inference import draws, driver, memory, starts
-from topica.inference.axes import name_axes
-from topica.inference.docs import Facts
-from topica.inference.factors import UNCONSTRAINED, Point, Samples
+from topica.inference import driver
+from topica.inference.init import strategies
 from topica.inference.options import Options, whole
-from topica.inference.plan import Plan
-from topica.inference.survey import float_type
+from topica.inference.posterior import draws
+from topica.inference.posterior.factors import UNCONSTRAINED, Point, Samples
+from topica.inference.runtime import memory
+from topica.inference.tracing.axes import name_axes
+from topica.inference.tracing.docs import CorpusStats
+from topica.inference.tracing.plan import Plan
+from topica.inference.tracing.structure import float_type
 
 if TYPE_CHECKING:
     from topica.fitted.model import Model
@@ -58,7 +61,7 @@ class Fit(Topics):
         self._record, self._model, self._options = record, model, options
         self._recipe, self._provenance = record.recipe, record.provenance
         self._lexicon = stack.lexicon(record.vocabulary, record.recipe, record.sides)
-        self._facts = Facts(self._lexicon, record.lengths.mean())
+        self._stats = CorpusStats(self._lexicon, record.lengths.mean())
         self._prior_columns = record.prior_columns
         self._has_uncertainty = not all(isinstance(f, Point) for f in record.factors.values())
 
@@ -163,7 +166,7 @@ class Fit(Topics):
             }
         axes = None
         if self._model is not None:
-            axes = name_axes(self._model._task(self._facts), self._plan())
+            axes = name_axes(self._model._task(self._stats), self._plan())
         return to_arviz(record, chains, axes)
 
     def simulate(self, seed: int = 0) -> Corpus:
@@ -191,7 +194,7 @@ class Fit(Topics):
     def _plan(self, words_only: bool = False) -> Plan:
         record = self._record
         shape = len(record.lengths), len(record.vocabulary)
-        plan = self.model._task(self._facts).plan(shape, record.covariates, words_only=words_only)
+        plan = self.model._task(self._stats).plan(shape, record.covariates, words_only=words_only)
         now = {
             name: shape[:1] * site.local + site.shape
             for name, site in plan.sites.items()
@@ -204,7 +207,7 @@ class Fit(Topics):
             if (given := fitting.prior_name(plan.sites[name])) != prior:
                 raise ValueError(f"site {name!r} is a {given}, but it was fitted as a {prior}")
         precision, identity = self._fitted_as or (None, None)
-        if identity and precision == float_type() and identity != plan.survey.identity:
+        if identity and precision == float_type() and identity != plan.structure.identity:
             warnings.warn(
                 "The program has changed since this fit, perhaps through a global variable, and "
                 "is used as it is now. Pass such values with settings= to keep them with the fit.",
@@ -248,6 +251,6 @@ class Fit(Topics):
     def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> "Fit":
         """The same model and options on another corpus, by SVI and without a progress bar."""
         options = dataclasses.replace(self._options, method="svi", progress=False, checkpoint=None)
-        if init is None and self._provenance["options"]["init"] in starts.NAMES:
+        if init is None and self._provenance["options"]["init"] in strategies.NAMES:
             init = self._provenance["options"]["init"]
         return fitting.fit(self.model._replace(seed=seed), corpus, options, init)

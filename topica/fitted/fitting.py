@@ -13,15 +13,19 @@ from topica.fitted import adapters
 from topica.fitted.provenance import identity, provenance
 from topica.fitted.record import Record
 from topica.fitted.topics import Topics
-from topica.inference import blocks, cluster, driver, loop, nuts, pooling, starts
-from topica.inference.axes import name_axes
+from topica.inference import driver, loop
 from topica.inference.checkpoint import Checkpoint
-from topica.inference.docs import Facts
-from topica.inference.factors import Factors, Point, Samples
+from topica.inference.data import blocks
+from topica.inference.init import strategies
+from topica.inference.mcmc import nuts, relabelling
 from topica.inference.options import Options
-from topica.inference.plan import Plan
-from topica.inference.program import Site
-from topica.inference.survey import float_type
+from topica.inference.posterior.factors import Factors, Point, Samples
+from topica.inference.runtime import hosts
+from topica.inference.tracing.axes import name_axes
+from topica.inference.tracing.docs import CorpusStats
+from topica.inference.tracing.plan import Plan
+from topica.inference.tracing.program import Site
+from topica.inference.tracing.structure import float_type
 
 if TYPE_CHECKING:
     from topica.fitted.fit import Fit
@@ -36,11 +40,11 @@ def fit(
     corpus, parents = prepared(model, documents)
     counts = corpus._rows
     lexicon = stack.lexicon(corpus.vocabulary, corpus._recipe, documents._sides)
-    facts = Facts(lexicon, np.asarray(counts.sum(1), float).mean())
-    plan = model._task(facts).plan(counts.shape, {}, corpus.metadata)
+    stats = CorpusStats(lexicon, np.asarray(counts.sum(1), float).mean())
+    plan = model._task(stats).plan(counts.shape, {}, corpus.metadata)
     if model.adapter is None:
         adapters.check_default(plan.sites, counts.shape[1])
-    data = blocks.Data.encode(counts, corpus.metadata, plan.survey)
+    data = blocks.Data.encode(counts, corpus.metadata, plan.structure)
     if options.method == "nuts":
         nuts.require_memory(plan, data, options)
     init = model.default_init if init is None else init
@@ -49,7 +53,7 @@ def fit(
     arrays: dict[str, np.ndarray] = {}
     made, checkpoint = provenance(model, documents, options, init, arrays), None
     fixed = identity(made, plan, data, None if staged else init)
-    cluster.require_same(plan, options.devices, fixed | {"max_passes": options.max_passes})
+    hosts.require_same(plan, options.devices, fixed | {"max_passes": options.max_passes})
     if options.checkpoint is not None:
         checkpoint = Checkpoint(options.checkpoint, fixed, options.checkpoint_every)
     if checkpoint and checkpoint.resumes:
@@ -83,8 +87,8 @@ def fit(
             arrays=arrays,
         )
         result = model.result_type(record, model, options)
-    result._fitted_as = float_type(), plan.survey.identity
-    if not record.converged and earlier is None and cluster.leads():
+    result._fitted_as = float_type(), plan.structure.identity
+    if not record.converged and earlier is None and hosts.leads():
         warn(f"The fit did not converge: {record.stop_reason}.")
     return result
 
@@ -136,7 +140,7 @@ def _record(
         word_counts=np.asarray(counts.sum(0), float),
         lengths=np.asarray(counts.sum(1), float),
         metadata=corpus.metadata.copy(),
-        covariates=dict(plan.survey.program.covariates),
+        covariates=dict(plan.structure.program.covariates),
         prior_columns=_prior_columns(plan),
         kinds=kinds,
         local=frozenset(name for name, site in plan.all_sites.items() if site.local),
@@ -155,7 +159,7 @@ def _sampled(
     model: "Model", plan: Plan, data: blocks.Data, svi: Record, options: Options
 ) -> Record:
     try:
-        whole = blocks.whole(data, model.num_topics, head=not plan.survey.grouped)
+        whole = blocks.whole(data, model.num_topics, head=not plan.structure.grouped)
         chains = nuts.sample(plan, whole, svi.factors, svi.estimates, options, model.seed)
     except KeyboardInterrupt:
         chains = None
@@ -169,9 +173,9 @@ def _sampled(
 def _pooled(
     model: "Model", plan: Plan, svi: Record, chains: nuts.Chains, options: Options
 ) -> Record:
-    topic_word, doc_topic = pooling.align(
+    topic_word, doc_topic = relabelling.align(
         chains.draws,
-        name_axes(model._task(plan.survey.program.facts), plan),
+        name_axes(model._task(plan.structure.program.stats), plan),
         lambda draw: adapters.adapt(model.adapter, {**svi.estimates, **draw}, svi.signed),
         svi.topic_word,
     )
@@ -179,7 +183,7 @@ def _pooled(
     factors: Factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
     for name, x in chains.draws.items():
         factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if name in svi.local else x)
-    problems, drawn = pooling.problems(chains), chains.diverging.shape[1]
+    problems, drawn = relabelling.problems(chains), chains.diverging.shape[1]
     if drawn < options.num_samples:
         problems.insert(0, "it was interrupted")
     reason = f"NUTS drew {drawn} samples in each of {options.num_chains} chains"
@@ -199,8 +203,10 @@ def _pooled(
 def _start(init: Any, vocabulary: list[str], signed: bool) -> Any:
     """The name of a start, or its (K, V) weights over this vocabulary."""
     if isinstance(init, str):
-        if init not in starts.NAMES:
-            raise ValueError(f"init must be one of {starts.NAMES}, a fit or an array, not {init!r}")
+        if init not in strategies.NAMES:
+            raise ValueError(
+                f"init must be one of {strategies.NAMES}, a fit or an array, not {init!r}"
+            )
         return init
     if isinstance(init, Topics):
         init = pd.DataFrame(init.topic_word, columns=init.vocabulary)
@@ -212,7 +218,7 @@ def _start(init: Any, vocabulary: list[str], signed: bool) -> Any:
         weights = np.array(init, float)
     except (TypeError, ValueError):
         raise TypeError(
-            f"init must be one of {starts.NAMES}, a fit or an array of numbers, not this "
+            f"init must be one of {strategies.NAMES}, a fit or an array of numbers, not this "
             f"{type(init).__name__}"
         ) from None
     if weights.ndim != 2 or weights.shape[1] != len(vocabulary):
@@ -238,8 +244,8 @@ def _plan_table(plan: Plan, sampled: bool) -> pd.DataFrame:
 
 def _prior_columns(plan: Plan) -> frozenset[str]:
     local = [name for name, site in plan.sites.items() if site.local and site.kind == "latent"]
-    inputs = set().union(*map(plan.survey.inputs, local))
-    if plan.survey.topics_shape:
+    inputs = set().union(*map(plan.structure.inputs, local))
+    if plan.structure.topics_shape:
         inputs |= plan.feeding("shares")
-    covariates = plan.survey.program.covariates
+    covariates = plan.structure.program.covariates
     return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)

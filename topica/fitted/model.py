@@ -14,9 +14,9 @@ from topica.fitted import fitting, simulation
 from topica.fitted.adapters import Adapter
 from topica.fitted.fit import Fit
 from topica.fitted.topics import Topics
-from topica.inference.docs import Facts
 from topica.inference.options import Options, whole
-from topica.inference.task import Task
+from topica.inference.tracing.docs import CorpusStats
+from topica.inference.tracing.task import Task
 
 
 class Model:
@@ -180,7 +180,7 @@ class Model:
         rows, parents = fitting.prepared(model, like)
         lexicon = stack.lexicon(rows.vocabulary, rows._recipe, like._sides)
         lengths = np.asarray(rows.counts.sum(1))
-        plan = model._task(Facts(lexicon, lengths.mean())).plan(
+        plan = model._task(CorpusStats(lexicon, lengths.mean())).plan(
             rows.counts.shape, {}, rows.metadata
         )
         drawn = simulation.corpus(plan, rows.vocabulary, rows.metadata, lengths, {}, seed)
@@ -232,10 +232,10 @@ class Model:
         other.settings = dict(other.settings_for(corpus))
         return other
 
-    def _task(self, facts: Facts) -> Task:
+    def _task(self, stats: CorpusStats) -> Task:
         point, general = self.guide is AutoDelta, self.guide is AutoNormal
         guide = None if point or general else self.guide
-        return Task(self.program, guide, self.num_topics, self.settings, facts, point, general)
+        return Task(self.program, guide, self.num_topics, self.settings, stats, point, general)
 
     def _check_call(self, role: str, function: Any) -> None:
         if not callable(function):

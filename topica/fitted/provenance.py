@@ -12,10 +12,10 @@ from scipy import sparse
 import topica
 from topica.corpus import Corpus, stack
 from topica.fitted.settings import encode_settings
-from topica.inference.blocks import Data
+from topica.inference.data.blocks import Data
 from topica.inference.options import Options
-from topica.inference.plan import Plan
-from topica.inference.survey import float_type
+from topica.inference.tracing.plan import Plan
+from topica.inference.tracing.structure import float_type
 
 if TYPE_CHECKING:
     from topica.fitted.model import Model
@@ -56,7 +56,7 @@ def identity(made: dict[str, Any], plan: Plan, data: Data, init: Any) -> dict[st
     def digest(array: np.ndarray) -> str:
         return hashlib.sha256(np.ascontiguousarray(array).tobytes()).hexdigest()
 
-    surveys: list[Any] = [survey for survey in (plan.survey, plan.guide) if survey]
+    structures: list[Any] = [structure for structure in (plan.structure, plan.guide) if structure]
     return {
         **{name: made[name] for name in ("model", "seed", "precision", "versions")},
         **{f"the setting {name}": value for name, value in made["settings"].items()},
@@ -67,5 +67,5 @@ def identity(made: dict[str, Any], plan: Plan, data: Data, init: Any) -> dict[st
         "the corpus's fingerprint": made["corpus"],
         "storage": "memory" if sparse.issparse(data.counts) else "disk",
         **{f"the covariate {key}": digest(array) for key, array in data.covariates.items()},
-        "program": [survey.identity[0] for survey in surveys],
+        "program": [structure.identity[0] for structure in structures],
     }

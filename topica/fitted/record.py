@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.corpus.covariates import Covariate
-from topica.corpus.text import Recipe
-from topica.inference.factors import Factors
+from topica.corpus.covariates.columns import Covariate
+from topica.corpus.text.recipe import Recipe
+from topica.inference.posterior.factors import Factors
 
 
 @dataclass(frozen=True)

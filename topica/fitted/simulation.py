@@ -7,22 +7,22 @@ import pandas as pd
 from scipy import sparse
 
 from topica.corpus import Corpus
-from topica.inference.blocks import Data
+from topica.inference.data.blocks import Data
 from topica.inference.options import whole
-from topica.inference.plan import Plan
-from topica.inference.simulate import simulate
+from topica.inference.posterior.simulate import simulate
+from topica.inference.tracing.plan import Plan
 
 
 def empty_data(plan: Plan, metadata: pd.DataFrame, num_words: int, outcomes: bool = True) -> Data:
     """The documents' covariates without their counts. Outcomes can be left unread."""
     read = [
         flow.inputs
-        for name, flows in plan.survey.flows.items()
+        for name, flows in plan.structure.flows.items()
         for part, flow in flows.items()
         if outcomes or part != "value" or plan.sites[name].kind != "observed"
     ]
     counts = sparse.csr_array((len(metadata), num_words), dtype=np.int32)
-    return Data.encode(counts, metadata, plan.survey, frozenset[str]().union(*read))
+    return Data.encode(counts, metadata, plan.structure, frozenset[str]().union(*read))
 
 
 def corpus(
@@ -36,12 +36,12 @@ def corpus(
     """One row for each row of `metadata`, in which simulated outcomes replace the observed."""
     data = empty_data(plan, metadata, len(vocabulary))
     counts, values = simulate(plan, data, lengths, given, whole("seed", seed, 0))
-    metadata, covariates = metadata.copy(), plan.survey.program.covariates
+    metadata, covariates = metadata.copy(), plan.structure.program.covariates
     for name, value in values.items():
         site = plan.sites[name]
         if site.kind != "observed":
             continue
-        flow = plan.survey.flows[name]["value"]
+        flow = plan.structure.flows[name]["value"]
         if flow.inputs.isdisjoint(covariates):
             continue
         source = covariates.get(flow.same or "")

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.corpus import atomic, covariates, mapped
-from topica.corpus.tables import decode_table, encode_table
-from topica.corpus.text import Recipe
+from topica.corpus.covariates import columns
+from topica.corpus.storage import atomic, mapped
+from topica.corpus.storage.tables import decode_table, encode_table
+from topica.corpus.text.recipe import Recipe
 from topica.fitted.record import Record
-from topica.inference import cluster, memory
-from topica.inference.factors import FAMILIES, Laplace, Samples
+from topica.inference.posterior.factors import FAMILIES, Laplace, Samples
+from topica.inference.runtime import hosts, memory
 
 FORMAT, VERSION = "topica-fit", 1
 HEADER = "fit.json"
@@ -33,7 +34,7 @@ class _Refused(ValueError):
 def write(
     path: str | os.PathLike[str], record: Record, topic_names: list[str], side: str | None = None
 ) -> None:
-    if not cluster.leads():
+    if not hosts.leads():
         return
     arrays: list[np.ndarray] = []
 
@@ -139,7 +140,7 @@ def _record(header: dict[str, Any], archive: zipfile.ZipFile) -> Record:
         **{name: decode_table(header[name]) for name in (*_TABLES, "metadata")},
         **{name: array(header[name]) for name in _ARRAYS},
         recipe=recipe(header["recipe"]),
-        covariates={key: covariates.from_json(c) for key, c in header["covariates"].items()},
+        covariates={key: columns.from_json(c) for key, c in header["covariates"].items()},
         estimates={name: array(x) for name, x in header["estimates"].items()},
         factors={
             name: FAMILIES[f.pop("family")](**{part: array(x) for part, x in f.items()})

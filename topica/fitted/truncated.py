@@ -12,7 +12,7 @@ from topica.fitted import adapters
 from topica.fitted.fit import Fit
 from topica.fitted.posterior import to_arviz
 from topica.fitted.record import Record
-from topica.inference.factors import Samples
+from topica.inference.posterior.factors import Samples
 
 
 class TruncatedFit(Fit):

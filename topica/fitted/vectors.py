@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.corpus.lexicon import Lexicon
+from topica.corpus.text.lexicon import Lexicon
 
 
 class WordVectors(Mapping[str, np.ndarray]):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from topica.analysis.similarity import leading_words
-from topica.corpus import atomic
+from topica.corpus.storage import atomic
 from topica.display.cards import clipped, printable
 from topica.fitted.display import given_names
 from topica.fitted.topics import Topics

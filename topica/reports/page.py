@@ -9,7 +9,8 @@ import numpy as np
 
 from topica.analysis import coherence, exclusivity
 from topica.analysis.inputs import provenance
-from topica.corpus import Corpus, atomic
+from topica.corpus import Corpus
+from topica.corpus.storage import atomic
 from topica.display.cards import clipped
 from topica.fitted import display
 from topica.fitted.ranking import cosine, top_indices
@@ -51,7 +52,7 @@ class Report:
             title=self._title,
             sizes=fit._sizes(),
             unconverged=not getattr(fit, "converged", True),
-            facts=_facts(fit),
+            facts=_stats(fit),
             has_topics=fit._has_topics,
             signed=fit._signed,
             num_words=NUM_WORDS,
@@ -167,7 +168,7 @@ def _trace(fit: Any) -> list[list[float]]:
     return [[int(i), float(x)] for i, x in values.iloc[spaced(len(values), MAX_TRACE)].items()]
 
 
-def _facts(fit: Any) -> dict[str, str]:
+def _stats(fit: Any) -> dict[str, str]:
     facts = {}
     if made := provenance(fit):
         settings = {**made["settings"], "seed": made["seed"]}

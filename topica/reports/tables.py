@@ -12,7 +12,7 @@ import pandas as pd
 
 from topica.analysis.effect_results import Effects
 from topica.analysis.search import Search
-from topica.corpus import atomic
+from topica.corpus.storage import atomic
 from topica.display.cards import printable
 from topica.fitted.display import flags
 from topica.fitted.topics import Topics, check_count

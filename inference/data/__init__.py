@@ -1,0 +1,1 @@
+"""Blocks of documents, and the schedules by which a fit visits them."""

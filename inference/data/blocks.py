@@ -1,0 +1,242 @@
+"""Cutting a corpus into blocks of one shape."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from topica.corpus.storage import mapped
+from topica.inference.runtime import sharding
+from topica.inference.tracing.docs import Block
+from topica.inference.tracing.structure import ModelStructure, example, float_type
+from topica.likelihoods.layout import SparseCounts, choose_layout, pack, round_up, with_targets
+
+DENSE_BYTES = 16 * 2**20
+TABLE_BYTES = 32 * 2**20
+CHUNK_DOCS = 4096
+RUN = 64  # the most neighbouring documents that go to a block or a device together
+
+
+@dataclass(frozen=True)
+class Data:
+    """A corpus as the driver reads it."""
+
+    counts: Any  # a CSR array, or MappedCounts
+    covariates: dict[str, np.ndarray]
+    groups: np.ndarray | None  # (D,) the codes of docs.groups
+    group_limit: int  # the most of those groups in a block
+    seen: int = 0  # earlier documents, which these stand for too
+
+    @staticmethod
+    def encode(
+        counts: Any,
+        metadata: pd.DataFrame,
+        structure: ModelStructure,
+        needed: Collection[str] | None = None,
+    ) -> "Data":
+        """Encode the `needed` covariates; the others, which nothing will read, are zeros."""
+        covariates = structure.program.covariates
+        arrays = {key: example(c, counts.shape[0]) for key, c in covariates.items()}
+        for key, covariate in covariates.items():
+            if needed is None or key in needed:
+                arrays[key][...] = covariate.encode(metadata)
+        table = math.prod(structure.topics_shape or counts.shape[1:]) * float_type().itemsize
+        groups = arrays.get(structure.program.grouping or "")
+        return Data(counts, arrays, groups, max(1, TABLE_BYTES // table))
+
+    @property
+    def num_docs(self) -> int:
+        return self.counts.shape[0]
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Blocks of `size` rows. Block i holds the corpus's `rows[i]` in its `slots[i]`."""
+
+    blocks: Any  # a list, or an OnDemand
+    rows: list[np.ndarray]
+    slots: list[np.ndarray]
+    size: int
+
+    def __iter__(self) -> Iterator[tuple[Block, np.ndarray]]:
+        return zip(self.blocks, self.rows, strict=True)
+
+    @property
+    def streamed(self) -> bool:
+        return isinstance(self.blocks, OnDemand)
+
+    def visit(self, order: Iterable[int]) -> Iterator[Block]:
+        return self.blocks.prefetched(order) if self.streamed else (self.blocks[i] for i in order)
+
+    def take(self, tree: Any, i: int) -> Any:
+        """Block i's rows of arrays that have one for each document."""
+        return jax.tree.map(lambda x: self.padded(x[self.rows[i]], i), tree)
+
+    def padded(self, values: np.ndarray, i: int) -> np.ndarray:
+        """Values for `rows[i]`, in their slots. Padding repeats the last."""
+        source = np.full(self.size, len(values) - 1)
+        source[self.slots[i]] = np.arange(len(values))
+        return values[source]
+
+    def gather(self, trees: Iterable[Any]) -> Any:
+        """One array a block, as one host array in corpus order; in a file, if they are streamed."""
+        empty: Any = mapped.scratch if self.streamed else np.empty
+        joined, total = None, sum(map(len, self.rows))
+        for tree, rows, slots in zip(trees, self.rows, self.slots, strict=True):
+            if joined is None:
+                joined = jax.tree.map(lambda x: empty((total, *x.shape[1:]), x.dtype), tree)
+            for out, part in zip(*map(jax.tree.leaves, (joined, tree)), strict=True):
+                part = np.asarray(part)[slots]
+                for start in range(0, len(rows), 1024):
+                    out[rows[start : start + 1024]] = part[start : start + 1024]
+                    mapped.release(out)
+        return joined
+
+
+class OnDemand(Sequence[Any]):
+    """Items that are built when they are asked for, and not kept."""
+
+    def __init__(self, build: Callable[[int], Any], size: int) -> None:
+        self.build, self.size = build, size
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, i: Any) -> Any:
+        return self.build(range(self.size)[i])
+
+    def prefetched(self, order: Iterable[int]) -> Iterator[Any]:
+        """Each item is built on another thread while the one before it is in use."""
+        with ThreadPoolExecutor(1) as pool:
+            pending = None
+            for i in order:
+                pending, ready = pool.submit(self.build, i), pending
+                if ready is not None:
+                    yield ready.result()
+            if pending is not None:
+                yield pending.result()
+
+
+def in_memory(counts: Any) -> sparse.csr_array:
+    return counts if sparse.issparse(counts) else counts[np.arange(counts.shape[0])]
+
+
+def dense_limit(num_words: int) -> int:
+    """The most documents in a block of a program that reads dense counts."""
+    return max(1, DENSE_BYTES // (num_words * np.dtype(float_type()).itemsize))
+
+
+def batches(data: Data, size: int, num_topics: int, *, head: bool, seed: int = 0) -> Batches:
+    """Blocks of at most `size` documents, nearly equal, dealt out at random once."""
+    rng, rows = np.random.default_rng(seed), list[np.ndarray]()
+    on_disk = isinstance(data.counts, mapped.MappedCounts)
+    for order in _by_group(data):
+        if (count := math.ceil(len(order) / size)) > 1:
+            # A disk reads neighbours together, so they are dealt in runs.
+            run = np.clip(size // 128, 1, RUN) if on_disk else 1
+            places = rng.permutation(math.ceil(len(order) / run))[:, None] * run + np.arange(run)
+            order = order[places[places < len(order)]]
+        rows += map(np.sort, np.array_split(order, count))
+    if data.seen:  # each further corpus would otherwise compile again
+        return _build(data, rows, round_up(max(map(len, rows)), 2), num_topics, coarse=True)
+    return _build(data, rows, None, num_topics, head=head, lazy=on_disk and size < data.num_docs)
+
+
+def whole(data: Data, num_topics: int, *, head: bool) -> Block:
+    """The corpus as one block, however many groups it has."""
+    return _build(data, [np.arange(data.num_docs)], None, num_topics, head=head).blocks[0]
+
+
+def chunks(data: Data, num_topics: int, limit: int = CHUNK_DOCS) -> Batches:
+    """Consecutive blocks in one of a few standard shapes, for work that is not repeated."""
+    parts = _by_group(data)
+    size = min(limit, round_up(max(*map(len, parts), 32), 1))
+    rows = [own for part in parts for own in np.split(part, range(size, len(part), size))]
+    return _build(data, rows, size, num_topics, coarse=True)
+
+
+def _by_group(data: Data) -> list[np.ndarray]:
+    """The documents in as few sets as the limit on groups allows, of like numbers of non-zeros."""
+    if data.groups is None:
+        return [np.arange(data.num_docs)]
+    codes = np.unique(data.groups, return_inverse=True)[1]
+    work = np.bincount(codes, np.diff(data.counts.indptr) + 1)
+    count = math.ceil(len(work) / data.group_limit)
+    owner, loads = np.zeros(len(work), int), np.zeros(count)
+    # Each round gives its heaviest group to the lightest set.
+    for dealt in np.split(np.argsort(-work, kind="stable"), range(count, len(work), count)):
+        owner[dealt] = np.argsort(loads, kind="stable")[: len(dealt)]
+        loads[owner[dealt]] += work[dealt]
+    order = np.argsort(owner[codes], kind="stable")
+    return np.split(order, np.cumsum(np.bincount(owner[codes]))[:-1])
+
+
+def owners(rows: np.ndarray, num_docs: int) -> np.ndarray:
+    """Each document's shard. Runs go to the devices in turn, which balances a sorted corpus too."""
+    shards = len(sharding.current().devices)
+    return rows // np.clip(num_docs // (64 * shards), 1, RUN) % shards
+
+
+def _build(
+    data: Data,
+    rows: list[np.ndarray],
+    size: int | None,
+    num_topics: int,
+    lazy: bool = False,
+    **how: bool,
+) -> Batches:
+    """A process reads and packs the documents of its own devices alone."""
+    spread, dtype = sharding.current(), float_type()
+    shards, own = len(spread.devices), spread.own
+    places = [owners(r, data.num_docs) == np.arange(shards)[:, None] for r in rows]
+    height = max(math.ceil((size or 0) / shards), *(int(x.sum(1).max()) for x in places))
+    slots = [(x * (height * np.arange(shards)[:, None] + x.cumsum(1) - 1)).sum(0) for x in places]
+    width = 0 if data.groups is None else max(len(np.unique(data.groups[r])) for r in rows)
+
+    def read(number: int) -> sparse.csr_array:
+        i, j = divmod(number, len(own))
+        wanted = rows[i][places[i][own[j]]]
+        if len(wanted) == height == data.num_docs and sparse.issparse(data.counts):
+            return data.counts
+        part = data.counts[wanted]
+        part.resize(height, part.shape[1])
+        return part
+
+    def shard(i: int, number: int, counts: SparseCounts) -> Block:
+        wanted = rows[i][places[i][number]]
+        # Padding repeats a real document's covariates, so that its terms stay finite.
+        index = np.append(wanted, np.full(height - len(wanted), rows[i][-1])).astype(np.int32)
+        scale, groups = (data.seen + data.num_docs) / len(rows[i]), None
+        if data.groups is not None:
+            present = np.unique(data.groups[rows[i]])
+            codes = np.searchsorted(present, data.groups[index]).astype(np.int32)
+            groups = np.pad(present, (0, width - len(present)), "edge"), codes
+            scale = len(rows)  # these blocks differ in size, and their mean must be the corpus
+        weight = (np.arange(height) < len(wanted)) * scale * shards
+        covariates = {key: array[index] for key, array in data.covariates.items()}
+        return Block(counts, covariates, index, weight.astype(dtype), groups)
+
+    parts: Any = OnDemand(read, len(rows) * len(own))
+    parts = parts if lazy else list(parts)
+    given = {"on_cpu": spread.on_cpu, "resident": 2 if lazy else len(rows), **how}
+    layout = choose_layout(parts, num_topics, gathered=spread.gathered, **given)  # type: ignore[arg-type]
+    packed: Any = OnDemand(lambda number: pack(parts[number], layout, dtype), len(parts))
+    if spread.on_cpu and not (lazy or how.get("coarse")):
+        packed = with_targets(list(packed), spread.gathered)
+
+    def block(i: int) -> Block:
+        with jax.enable_x64(dtype == np.float64):  # another thread has its own setting
+            return spread.joined([shard(i, s, packed[i * len(own) + j]) for j, s in enumerate(own)])
+
+    if not lazy:
+        return Batches(list(map(block, range(len(rows)))), rows, slots, height * shards)
+    first = block(0)  # it stands for the shapes of all
+    return Batches(
+        OnDemand(lambda i: block(i) if i else first, len(rows)), rows, slots, height * shards
+    )

@@ -1,0 +1,1 @@
+"""Starts: the first topics, and each site's first value."""

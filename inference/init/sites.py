@@ -1,0 +1,191 @@
+"""First values for every site, and the checks that need numbers."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.distributions import biject_to, constraints
+
+from topica.inference.posterior.factors import (
+    Dirichlet,
+    Factors,
+    Gamma,
+    Laplace,
+    Normal,
+    Point,
+    Raw,
+    centres,
+    conjugate_prior,
+)
+from topica.inference.runtime import compilation, sharding
+from topica.inference.tracing.docs import Block
+from topica.inference.tracing.plan import Plan, Route
+from topica.inference.tracing.program import Site, Trace, support_of, unwrap
+from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
+from topica.likelihoods.distributions import TopicLikelihood
+from topica.likelihoods.paths import PathMixture
+
+FIRST_SCALE = 0.1
+
+
+def initializer(plan: Plan, block: Block, known: Factors) -> compilation.Executable:
+    def build(block: Block, known: Factors, seed: Array) -> tuple[Factors, dict[str, Array]]:
+        key = jax.random.key(seed)
+        trace = plan.structure.program.trace(block, *centres(known), fill=_typical, key=key)
+        new = {
+            name: _factor(plan, plan.sites[name], trace[name])
+            for name in plan.routes
+            if name not in known
+        }
+        if plan.guide is not None:
+            guide = plan.guide.program
+            own = guide.trace(block, *centres(known), fill=_typical, key=key)
+            for name, site in guide.sites.items():
+                if site.kind == "param" and name not in known:
+                    new[name] = _factor(plan, site, own[name])
+        new = {name: factor for name, factor in new.items() if factor is not None}
+        # A first value that reads the data must still be the same on every device.
+        new |= sharding.mean({n: f for n, f in new.items() if not plan.all_sites[n].local})
+        return new, faults(plan, trace, block)
+
+    return compilation.executable(
+        ("initial", plan.identity), build, block, known, np.int32(0), work="brief"
+    )
+
+
+def initial(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
+    """A factor near the prior's mean for each site that is not `known`."""
+    new, found = initializer(plan, block, known)(block, known, np.int32(seed % 2**31))
+    raise_faults(found)
+    return new
+
+
+def thawed(plan: Plan, block: Block, fitted: Factors, fresh: Factors) -> Factors:
+    """A fit's global factors as an engine holds them, with its params unconstrained again.
+
+    A constraint may depend on the corpus. A value that it now excludes is taken from `fresh`.
+    """
+
+    def build(block: Block, shared: Factors, fresh: Factors) -> Factors:
+        trace = plan.structure.program.trace(block, *centres(shared), fill=_typical)
+        points = [name for name, factor in shared.items() if isinstance(factor, Point)]
+        raw = {name: _factor(plan, plan.sites[name], trace[name]) for name in points}
+        first = {name: fresh[name] for name in points}
+        return shared | jax.tree.map(lambda x, y: jnp.where(jnp.isfinite(x), x, y), raw, first)
+
+    shared = {name: fitted[name] for name in plan.routes if not plan.sites[name].local}
+    shared = jax.tree.map(lambda x: np.asarray(x, block.weight.dtype), shared)
+    return compilation.call(("thaw", plan.identity), build, block, shared, fresh, work="brief")
+
+
+def balanced(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:
+    """`shared`, with first Gamma topics rescaled to where they balance Gamma shares.
+
+    A Poisson fixes only the product of the two scales, and updates trade one for the other slowly.
+    With x and y as multiples of the priors' means, and a and b as the priors' total shapes, the
+    ELBO is highest where a (x - 1) = b (y - 1) and x y gives the documents their length.
+    """
+    if plan.likelihood is not PoissonFactors or plan.general or plan.structure.grouped:
+        return shared
+    flows = plan.structure.flows[plan.words[0]]
+    name = flows["topics"].same or ""
+    shares, topics = sharding.fetch((local.get(flows["shares"].same or ""), shared.get(name)))
+    if not isinstance(shares, Gamma) or not isinstance(topics, Gamma):
+        return shared
+    weight, lengths = sharding.fetch((block.weight, block.counts.lengths))
+    weight = weight / len(sharding.current().devices)
+    product = weight @ lengths / (weight @ shares.mean() @ topics.mean().sum(1))
+    a = float(weight @ (shares.concentration - 1).sum(1))
+    b = float((topics.concentration - 1).sum())
+    if min(a, b, product) <= 0:
+        return shared
+    y = (b - a + math.sqrt((b - a) ** 2 + 4 * a * b * float(product))) / (2 * b)
+    return {**shared, name: topics._replace(rate=topics.rate / y)}
+
+
+def faults(plan: Plan, trace: Trace, block: Block) -> dict[str, Array]:
+    """Messages, each with whether it applies. JAX would otherwise clamp, or return nonsense."""
+    found = {}
+    for name, site in plan.sites.items():
+        if site.family is None or name in plan.masked:
+            continue
+        msg, fn = trace[name], unwrap(trace[name]["fn"])
+        for argument, value in fn.get_args().items():
+            constraint = fn.arg_constraints[argument]
+            # Rounding breaks the exact equalities that matrices and simplexes are held to.
+            if not constraints.is_dependent(constraint) and not constraint.event_dim:
+                text = f"site {name!r}: {type(fn).__name__}'s {argument} must be {constraint}"
+                found[text] = ~jnp.all(constraint(value))
+        if isinstance(fn, TopicLikelihood):
+            found.update(_likelihood_faults(name, fn))
+        elif site.kind == "observed" and not constraints.is_dependent(fn.support):
+            inside = fn.support(msg["value"])
+            if site.axis == 0 and jnp.shape(inside)[:1] == block.weight.shape:
+                inside = inside.reshape(len(inside), -1).all(1) | (block.weight == 0)
+            text = f"site {name!r} observes values that {type(fn).__name__} cannot produce"
+            found[text] = ~jnp.all(inside)
+    return sharding.anywhere(found)
+
+
+def raise_faults(found: dict[str, Any]) -> None:
+    for text, applies in found.items():
+        if applies:
+            raise ValueError(text)
+
+
+def _likelihood_faults(name: str, fn: TopicLikelihood) -> dict[str, Array]:
+    prefix, found = f"site {name!r}: {type(fn).__name__} needs", {}
+    parts = {"shares": fn.shares, "topics": fn.topics}
+    if isinstance(fn, PathMixture):
+        parts["weights"], parts["shares"] = fn._apart(fn.shares)
+    for part, value in parts.items():
+        if not isinstance(fn, GaussianFactors):
+            found[f"{prefix} {part} that are not negative"] = (value < 0).any()
+        summing = isinstance(fn, Admixture | Mixture | PathMixture)
+        if summing and not (fn.normalize and part == "topics"):
+            text = f"{prefix} each row of its {part} to sum to 1; normalise, or use PoissonFactors"
+            found[text] = (jnp.abs(value.sum(-1) - 1) > 1e-2).any()
+    if fn.group is not None:
+        text = f"{prefix} group codes from 0 to {len(fn.topics) - 1}, one for each set of topics"
+        found[text] = ((fn.group < 0) | (fn.group >= len(fn.topics))).any()
+    return found
+
+
+def _typical(msg: dict[str, Any]) -> Array:
+    """The mean, where there is one inside the support; else the origin of unconstrained space."""
+    transform, shape = biject_to(msg["fn"].support), msg["fn"].shape(msg["kwargs"]["sample_shape"])
+    origin = transform(jnp.zeros(transform.inverse_shape(shape)))
+    try:
+        mean = jnp.broadcast_to(msg["fn"].mean, shape)
+    except NotImplementedError:
+        return origin
+    if msg["fn"].support.event_dim:
+        return jnp.where(jnp.isfinite(mean), mean, origin)
+    return jnp.where(jnp.isfinite(transform.inv(mean)), mean, origin)
+
+
+def _factor(plan: Plan, site: Site, msg: dict[str, Any]) -> Any:
+    route = plan.routes.get(site.name)
+    if route is Route.GUIDE:
+        return None
+    value = site.held(msg["value"]).astype(float)
+    if route in (Route.NATURAL, Route.DAMPED):
+        prior = conjugate_prior(site, msg)
+        # One pseudo-count each keeps exp(E[log x]) from shutting any component at the outset.
+        concentration = jnp.broadcast_to(prior.concentration + 1, value.shape)
+        if isinstance(prior, Dirichlet):
+            return Dirichlet(concentration)
+        return type(prior)(concentration, concentration / value)
+    if route in (Route.LEAST_SQUARES, Route.MULTIPLICATIVE):
+        return Point(value)
+    if site.tree is None:
+        value = site.held(biject_to(support_of(msg)).inv(msg["value"])).astype(float)
+    if site.kind == "param" or plan.point:
+        return Raw(value)
+    if route is Route.NEWTON:
+        root = FIRST_SCALE * jnp.eye(math.prod(site.raw_shape))
+        return Laplace(value, jnp.broadcast_to(root, (len(value), *root.shape)))
+    return Normal(value, jnp.full_like(value, math.log(FIRST_SCALE)))

@@ -1,0 +1,1 @@
+"""Sampling, and aligning the labels of its draws."""

@@ -1,0 +1,182 @@
+"""NumPyro's NUTS on the whole corpus, started from an SVI fit."""
+
+import math
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array, lax
+from jax.scipy.special import gammaln
+from numpyro.distributions import biject_to, constraints
+from numpyro.infer import NUTS
+
+from topica.inference.data import blocks
+from topica.inference.loop import progress_bar
+from topica.inference.options import Options
+from topica.inference.posterior.factors import Dirichlet, Factors, conjugate_prior
+from topica.inference.runtime import compilation, hosts, memory, sharding
+from topica.inference.tracing.docs import Block
+from topica.inference.tracing.plan import Plan
+from topica.inference.tracing.program import Trace, Values, log_prob, support_of
+from topica.inference.tracing.structure import float_type
+
+CHUNK = 10  # iterations between chances to report progress or to stop
+CHAINS = "<chains>"  # the key of what is sharded
+TARGET_ACCEPTANCE = 0.85
+
+
+class Chains(NamedTuple):
+    draws: dict[str, np.ndarray]  # (chains, draws, ...) for latent and deterministic sites
+    diverging: np.ndarray  # (chains, draws)
+
+
+def require_memory(plan: Plan, data: blocks.Data, options: Options) -> None:
+    kept = [site for site in plan.sites.values() if site.kind in ("latent", "deterministic")]
+    if not any(site.kind == "latent" for site in kept):
+        raise ValueError("method='nuts' needs a latent site, and this program has only params")
+    size = sum(math.prod(site.shape) * (data.num_docs if site.local else 1) for site in kept)
+    count = options.num_chains * options.num_samples
+    work = 8 * math.prod(data.counts.shape) * plan.structure.dense
+    work += memory.table_floats(plan, data, data.num_docs)
+    memory.require(
+        (3 * count * size + 60 * size + work) * float_type().itemsize,
+        f"keeping {count:,} NUTS draws of {size:,} numbers",
+        "lower num_samples= or num_chains=, or use method='svi'",
+        memory.host_available(),
+    )
+
+
+def sample(
+    plan: Plan,
+    block: Block,
+    factors: Factors,
+    estimates: dict[str, np.ndarray],
+    options: Options,
+    seed: int,
+) -> Chains | None:
+    """Each device runs its chains in turn, a chunk at a time. Ctrl-C keeps the draws so far."""
+    latent = [name for name, site in plan.sites.items() if site.kind == "latent"]
+    params = {name: estimates[name] for name, site in plan.sites.items() if site.kind == "param"}
+    widths = {
+        n: _width(factors[n]) for n in latent if plan.sites[n].support is type(constraints.simplex)
+    }
+    # As bare leaves, the block is replicated and not sharded.
+    structure: Any
+    leaves, structure = jax.tree.flatten((block, params, widths))
+
+    def begin(leaves: Any, values: Values, seeds: Any) -> Any:
+        def one(seed: Array) -> Any:
+            jitter, key = jax.random.split(jax.random.PRNGKey(seed))  # the state holds plain arrays
+            position = _position(plan, fixed, values, jitter)
+            return _kernel(plan, fixed).init(key, options.num_warmup, position)
+
+        fixed = structure.unflatten(leaves)
+        return {CHAINS: lax.map(one, seeds[CHAINS])}
+
+    def advance(leaves: Any, states: Any) -> Any:
+        fixed, first = structure.unflatten(leaves), jax.tree.map(lambda x: x[0], states[CHAINS])
+        kernel = _kernel(plan, fixed)
+        kernel.init(first.rng_key, options.num_warmup, first.z)  # builds the sampler; unused
+        kept = [n for n, site in plan.sites.items() if site.kind in ("latent", "deterministic")]
+
+        def one(state: Any, _: None) -> tuple[Any, Any]:
+            state = kernel.sample(state, (), {})
+            trace = _trace(plan, fixed, state.z)
+            return state, (
+                {n: plan.sites[n].held(trace[n]["value"]) for n in kept},
+                state.diverging,
+            )
+
+        found = lax.map(lambda state: lax.scan(one, state, length=CHUNK), states[CHAINS])
+        return [{CHAINS: part} for part in found]
+
+    devices = options.devices or jax.devices()
+    if not sharding.DeviceMesh(
+        tuple(devices)
+    ).several_hosts:  # a process with none could not take part
+        devices = devices[
+            : math.ceil(options.num_chains / math.ceil(options.num_chains / len(devices)))
+        ]
+    key = plan.identity, options.num_warmup, structure
+    start = {name: estimates[name] for name in latent}
+    count = len(devices) * math.ceil(options.num_chains / len(devices))
+    seeds = np.random.default_rng([seed, 3]).integers(2**31, size=count, dtype=np.int32)
+    total, rounds = options.num_warmup + options.num_samples, []
+    bar = progress_bar(options.progress, "nuts", "draw", total)
+    with sharding.over(devices, [CHAINS]), hosts.watching(), bar, suppress(KeyboardInterrupt):
+        leaves = sharding.current().placed(leaves)
+        states = compilation.call(
+            ("nuts begin", key), begin, leaves, start, {CHAINS: seeds}, work="brief"
+        )
+        for done in range(0, total, CHUNK):
+            states, outputs = compilation.call(("nuts", key), advance, leaves, states)
+            span = np.s_[: options.num_chains, max(options.num_warmup - done, 0) : total - done]
+            outputs = jax.tree.map(lambda x, s=span: x[s], sharding.fetch(outputs[CHAINS]))
+            if done + CHUNK > options.num_warmup:
+                rounds.append(outputs)
+            bar.update(min(CHUNK, total - done))
+    return Chains(*jax.tree.map(lambda *x: np.concatenate(x, 1), *rounds)) if rounds else None
+
+
+def _width(factor: Any) -> np.ndarray:
+    """The spread of a simplex's free scale at which its logs are nearly independent."""
+    total = factor.concentration.sum(-1) if isinstance(factor, Dirichlet) else 100.0
+    return np.asarray(total**-0.5, float_type())
+
+
+def _trace(plan: Plan, fixed: Any, position: Values) -> Trace:
+    block, params, widths = fixed
+    tiny = jnp.finfo(float_type()).tiny ** 0.5
+    shares = {name: jnp.maximum(jax.nn.softmax(position[name]), tiny) for name in widths}
+    raw = {name: x for name, x in position.items() if name not in widths}
+    return plan.structure.program.trace(block, {**params, **shares}, raw)
+
+
+def _kernel(plan: Plan, fixed: Any) -> NUTS:
+    """NUTS on the program's log joint.
+
+    A simplex is the softmax of a vector whose log-sum-exp has a Gaussian prior of its own. That
+    is exact, and unlike stick-breaking it keeps tiny shares distinct in float32.
+    """
+
+    def potential(position: Values) -> Array:
+        trace, widths, total = _trace(plan, fixed, position), fixed[2], jnp.zeros(())
+        for name, site in plan.sites.items():
+            if site.family is None:
+                continue
+            msg = trace[name]
+            if name not in widths:
+                total += (log_prob(site, msg) + msg.get("log_det", 0.0)).sum()
+                continue
+            logs = jax.nn.log_softmax(position[name])
+            total -= 0.5 * jnp.square(jax.nn.logsumexp(position[name], -1) / widths[name]).sum()
+            if site.family is dist.Dirichlet and not site.scaled:
+                prior = conjugate_prior(site, msg).concentration
+                total += ((prior * logs - gammaln(prior)).sum(-1) + gammaln(prior.sum(-1))).sum()
+            else:
+                total += log_prob(site, msg).sum() + logs.sum()
+        return -total
+
+    return NUTS(potential_fn=potential, target_accept_prob=TARGET_ACCEPTANCE, step_size=0.05)
+
+
+def _position(plan: Plan, fixed: Any, values: Values, key: Array) -> dict[str, Array]:
+    """The SVI estimate in the sampler's space, off any boundary, and jittered."""
+    block, params, widths = fixed
+    inside = {
+        name: jnp.maximum(x, 1e-3 * x.mean() + 1e-12) if plan.sites[name].positive else x
+        for name, x in values.items()
+    }
+    trace, position = plan.structure.program.trace(block, {**params, **inside}), {}
+    for (name, value), own in zip(inside.items(), jax.random.split(key, len(inside)), strict=True):
+        if name in widths:
+            raw = jnp.log(value)
+        else:
+            raw = plan.sites[name].held(
+                biject_to(support_of(trace[name])).inv(trace[name]["value"])
+            )
+        position[name] = raw + 0.1 * jax.random.normal(own, raw.shape)
+    return position

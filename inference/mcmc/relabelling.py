@@ -1,0 +1,77 @@
+"""Pooling chains: aligning topic labels and signs, and saying when the chains disagree."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpyro.diagnostics import split_gelman_rubin
+from scipy.optimize import linear_sum_assignment
+
+from topica.inference.mcmc.nuts import Chains
+
+R_HAT_LIMIT = 1.05
+Arrays = tuple[np.ndarray, np.ndarray]
+
+
+def align(
+    draws: dict[str, np.ndarray],
+    axes: Mapping[str, Sequence[str | None]],
+    adapt: Callable[[dict[str, np.ndarray]], Arrays],
+    reference: np.ndarray,
+) -> Arrays:
+    """Relabel each draw, in place, to match the `reference` topics (K, V).
+
+    Returns the means of the aligned (topic_word, doc_topic).
+    """
+    shape = next(iter(draws.values())).shape[:2]
+    reference = _unit(reference)
+    signed = {name: (x < 0).any() for name, x in draws.items()}  # a scale has no sign to flip
+    topic_sum = doc_sum = np.zeros(())
+    for index in np.ndindex(shape):
+        topic_word, doc_topic = adapt({name: x[index] for name, x in draws.items()})
+        cosine = reference @ _unit(topic_word).T
+        rows, order = linear_sum_assignment(-np.abs(cosine))
+        sign = np.where(cosine[rows, order] < 0, -1, 1)
+        topic_sum = topic_sum + topic_word[order] * sign[:, None]
+        doc_sum = doc_sum + doc_topic[:, order] * sign
+        if (order != rows).any() or (sign < 0).any():
+            for name, x in draws.items():
+                x[index] = _relabel(x[index], axes[name], order, sign if signed[name] else None)
+    return topic_sum / np.prod(shape), doc_sum / np.prod(shape)
+
+
+def problems(chains: Chains) -> list[str]:
+    """Reasons not to trust the draws."""
+    found = []
+    if count := int(chains.diverging.sum()):
+        found.append(f"{count} of {chains.diverging.size} transitions diverged")
+    if chains.diverging.shape[1] < 4:
+        return [*found, "there are too few draws to compute R-hat"]
+    worst = {}
+    for name, x in chains.draws.items():
+        flat = x.reshape(*x.shape[:2], -1)
+        # Among thousands of values, the largest R-hat is high by chance alone.
+        with np.errstate(all="ignore"):
+            r_hat = split_gelman_rubin(flat[..., np.ptp(flat, axis=(0, 1)) > 0])
+        worst[name] = float(np.quantile(np.nan_to_num(r_hat, nan=1.0), 0.99)) if r_hat.size else 1.0
+    name = max(worst, key=worst.__getitem__)
+    if worst[name] > R_HAT_LIMIT:
+        found.append(f"R-hat reaches {worst[name]:.3g} in site {name!r}, so the chains disagree")
+    return found
+
+
+def _relabel(
+    value: np.ndarray, axes: Sequence[str | None], order: np.ndarray, sign: np.ndarray | None
+) -> np.ndarray:
+    along = [i for i, name in enumerate(axes) if name == "topic"]
+    cholesky = along == [value.ndim - 2, value.ndim - 1] and not np.triu(value, 1).any()
+    if cholesky:
+        value = value @ value.mT
+    for axis in along:
+        value = np.take(value, order, axis)
+        if sign is not None:
+            value = value * sign.reshape([-1] + [1] * (value.ndim - axis - 1))
+    return np.linalg.cholesky(value) if cholesky else value
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)

@@ -1,0 +1,1 @@
+"""The fitted posterior: its factors, summaries, draws and simulations."""

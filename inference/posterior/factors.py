@@ -1,0 +1,110 @@
+"""The families that make up an approximate posterior: one factor a site."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+
+from topica.inference.posterior.special import digamma, lgamma
+from topica.inference.tracing.program import Site, parameter, unwrap
+
+
+class Dirichlet(NamedTuple):
+    concentration: Any
+
+    def mean(self) -> Any:
+        return self.concentration / self.concentration.sum(-1, keepdims=True)
+
+    def mean_log(self) -> Array:
+        return digamma(self.concentration) - digamma(self.concentration.sum(-1, keepdims=True))
+
+    def minus_kl(self, prior: "Dirichlet", mean_log: Array) -> Array:
+        """Terms whose sum is -KL(self || prior), with the last axis summed."""
+        own, other = self.concentration, prior.concentration
+        own_part = ((other - own) * mean_log + lgamma(own)).sum(-1) - lgamma(own.sum(-1))
+        return own_part + lgamma(other.sum(-1)) - lgamma(other).sum(-1)
+
+
+class Gamma(NamedTuple):
+    concentration: Any
+    rate: Any
+
+    def mean(self) -> Any:
+        return self.concentration / self.rate
+
+    def mean_log(self) -> Array:
+        return digamma(self.concentration) - jnp.log(self.rate)
+
+    def minus_kl(self, prior: "Gamma", mean_log: Array) -> Array:
+        """Terms whose sum is -KL(self || prior)."""
+        return (
+            (prior.concentration - self.concentration) * mean_log
+            + (self.rate - prior.rate) * self.mean()
+            + prior.concentration * jnp.log(prior.rate)
+            - self.concentration * jnp.log(self.rate)
+            + lgamma(self.concentration)
+            - lgamma(prior.concentration)
+        )
+
+
+class Point(NamedTuple):
+    """A single value, in the site's own space."""
+
+    value: Any
+
+    def mean(self) -> Any:
+        return self.value
+
+    def mean_log(self) -> Array:
+        return jnp.log(self.value)
+
+
+class Raw(NamedTuple):
+    """A single value in unconstrained space, as an optimizer holds it."""
+
+    loc: Any
+
+
+class Normal(NamedTuple):
+    """Independent Gaussians in unconstrained space."""
+
+    loc: Any
+    log_scale: Any
+
+
+class Laplace(NamedTuple):
+    """A Gaussian in unconstrained space for each document, with covariance root @ root.T."""
+
+    loc: Any  # (n, ...)
+    root: Any  # (n, m, m), triangular; m is the size of one document's value
+
+
+class Samples(NamedTuple):
+    """Draws, with their mean."""
+
+    value: Any
+    draws: Any  # (chains, draws, ...); a local site's are (n, chains, draws, ...)
+
+    def mean(self) -> Any:
+        return self.value
+
+
+FAMILIES = {f.__name__: f for f in (Dirichlet, Gamma, Point, Normal, Laplace, Samples)}
+UNCONSTRAINED = (Raw, Normal, Laplace)
+Factors = dict[str, Any]
+
+
+def centres(factors: Factors) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each factor's mean: in the site's own space, and for Gaussians in unconstrained space."""
+    values = {n: f.mean() for n, f in factors.items() if not isinstance(f, UNCONSTRAINED)}
+    return values, {n: f.loc for n, f in factors.items() if isinstance(f, UNCONSTRAINED)}
+
+
+def conjugate_prior(site: Site, msg: dict[str, Any]) -> Any:
+    """A traced Dirichlet, Gamma or Exponential, as a factor that broadcasts with held values."""
+    prior = unwrap(msg["fn"])
+    if isinstance(prior, dist.Dirichlet):
+        return Dirichlet(parameter(site, msg, prior.concentration))
+    shape = getattr(prior, "concentration", 1.0)
+    return Gamma(parameter(site, msg, shape), parameter(site, msg, prior.rate))

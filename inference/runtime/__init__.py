@@ -1,0 +1,1 @@
+"""Compilation, devices, hosts and memory."""

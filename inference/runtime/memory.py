@@ -1,0 +1,64 @@
+"""Refusing a job that cannot fit, before it starts."""
+
+import math
+
+import numpy as np
+
+from topica.corpus.storage.mapped import MappedCounts
+from topica.inference.data.blocks import Data
+from topica.inference.runtime import sharding
+from topica.inference.tracing.plan import Plan, Route
+from topica.inference.tracing.structure import float_type
+
+
+def available() -> int:
+    """Bytes free on the device."""
+    spread = sharding.current()
+    if stats := spread.devices[spread.own[0]].memory_stats():
+        return int(stats["bytes_limit"] - stats["bytes_in_use"])
+    return host_available()
+
+
+def host_available() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().available)
+
+
+def require(size: float, what: str, advice: str, free: int | None = None) -> None:
+    free = available() if free is None else free
+    if size > free:
+        raise ValueError(
+            f"{what} needs about {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free; {advice}"
+        )
+
+
+def table_floats(plan: Plan, data: Data, group_limit: int) -> int:
+    """The working copies of one block's topics."""
+    groups = 1 if data.groups is None else min(group_limit, len(np.unique(data.groups)))
+    return (16 if plan.structure.grouped else 8) * groups * math.prod(plan.structure.topics_shape)
+
+
+def fit_bytes(plan: Plan, data: Data, block: int) -> int:
+    """An estimate of a fit's peak: copies of the state, the counts, and one block's work."""
+    (num_docs, num_words), spread = data.counts.shape, sharding.current()
+    # A process's CPU devices share its memory.
+    part = (len(spread.own) if spread.on_cpu else 1) / len(spread.devices)
+    streamed = isinstance(data.counts, MappedCounts) and block < num_docs
+    read = min(1, 3 * block / num_docs) if streamed else 1
+    num_docs, block = (
+        math.ceil(part * x) for x in (num_docs * (1 if plan.general else read), block)
+    )
+    floats = math.ceil(8 * part * read * data.counts.nnz) + table_floats(
+        plan, data, data.group_limit
+    )
+    floats += 8 * block * num_words * plan.structure.dense
+    for name, site in plan.all_sites.items():
+        size = math.prod(site.shape)
+        if site.free:
+            floats += size * (8 * num_docs + 8 * block if site.local else 12)
+        if plan.routes.get(name) is Route.NEWTON:
+            floats += size**2 * (4 * num_docs + 10 * block)
+        elif plan.routes.get(name) is Route.DAMPED:
+            floats += 4 * size**2 * block
+    return floats * float_type().itemsize

@@ -1,0 +1,194 @@
+"""Data parallelism: documents are sharded over devices, and all else is replicated.
+
+Each device's shard is weighted to stand for the whole corpus, so a step runs unchanged on it, and
+only takes the `mean` over devices of what it would apply to the global sites. Outside `over`, and
+on one device, every function here does nothing.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+AXIS = "shards"
+
+
+@dataclass(frozen=True)
+class DeviceMesh:
+    """The devices of a fit. In any dict, the values under the keys `local` are sharded."""
+
+    devices: tuple[Any, ...]
+    local: frozenset[str] = frozenset()
+
+    @property
+    def sharded(self) -> bool:
+        return self.devices != (jax.local_devices()[0],)
+
+    @property
+    def several_hosts(self) -> bool:
+        return len(self.own) < len(self.devices)
+
+    @property
+    def on_cpu(self) -> bool:
+        return bool(self.devices[0].platform == "cpu")
+
+    @cached_property
+    def own(self) -> list[int]:
+        """The shards of this process."""
+        return [i for i, d in enumerate(self.devices) if d.process_index == jax.process_index()]
+
+    def sharding(self, split: bool) -> NamedSharding:
+        spec = PartitionSpec(AXIS) if split else PartitionSpec()
+        return NamedSharding(Mesh(np.array(self.devices), (AXIS,)), spec)
+
+    def marks(self, tree: Any, inside: bool = False) -> Any:
+        """For each leaf, whether it is sharded. A tuple names such fields in `by_document`."""
+        if isinstance(tree, dict):
+            return {key: self.marks(x, inside or key in self.local) for key, x in tree.items()}
+        if fields := getattr(tree, "by_document", None):
+            parts = tree._asdict().items()
+            return type(tree)(*(self.marks(x, inside or name in fields) for name, x in parts))
+        if jax.tree_util.all_leaves([tree]):
+            return inside and bool(np.shape(tree))
+        return jax.tree.map(lambda x: self.marks(x, inside), tree, is_leaf=lambda x: x is not tree)
+
+    def joined(self, shards: Sequence[Any]) -> Any:
+        """One tree from this process's shards, which lie end to end along each first axis."""
+        if not self.sharded:
+            return jax.device_put(shards[0])
+
+        def join(*parts: np.ndarray) -> jax.Array:
+            shape = (len(self.devices) * len(parts[0]), *parts[0].shape[1:])
+            placed = jax.device_put(list(parts), [self.devices[i] for i in self.own])
+            return jax.make_array_from_single_device_arrays(shape, self.sharding(True), placed)
+
+        return jax.tree.map(join, *shards)
+
+    def placed(self, tree: Any) -> Any:
+        """`tree` on the devices. Every process must hold the same host arrays."""
+        if not self.sharded:
+            return jax.device_put(tree)
+
+        def place(x: Any, split: bool) -> jax.Array:
+            sharding = self.sharding(split)
+            if isinstance(x, jax.Array) and x.sharding.is_equivalent_to(sharding, x.ndim):
+                return x
+            return jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__)
+
+        return jax.tree.map(place, tree, self.marks(tree))
+
+    def mapped(self, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
+        """`function` as it runs on each shard, and the shapes `args` with their shardings."""
+        found: list[Any] = []
+
+        def body(*shard: Any) -> tuple[list[Any], list[Any]]:
+            with _setting(_MAPPED, True):
+                result = function(*shard)
+            leaves, structure = jax.tree.flatten(result)
+            found[:] = structure, jax.tree.leaves(self.marks(result))
+            pairs = list(zip(leaves, found[1], strict=True))
+            return [x for x, split in pairs if not split], [x for x, split in pairs if split]
+
+        def whole(*given: Any) -> Any:
+            specs = jax.tree.map(lambda split: self.sharding(split).spec, self.marks(given))
+            # Unchecked, JAX sums no gradient by itself; `pooled` says where that happens.
+            parts = jax.shard_map(
+                body,
+                mesh=self.sharding(True).mesh,
+                in_specs=specs,
+                out_specs=(PartitionSpec(), PartitionSpec(AXIS)),
+                check_vma=False,
+            )(*given)
+            sources = list(map(iter, parts))
+            return found[0].unflatten(next(sources[split]) for split in found[1])
+
+        def shaped(x: Any, split: bool) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self.sharding(split))
+
+        return whole, jax.tree.map(shaped, args, self.marks(args))
+
+    def gathered(self, array: Any) -> np.ndarray:
+        """A host array of each process, stacked."""
+        array = np.asarray(array)[None]
+        if not self.several_hosts:
+            return array
+        # As bytes, since JAX would round 64-bit numbers.
+        found = multihost_utils.process_allgather(array.ravel().view(np.uint8))
+        return np.ascontiguousarray(found).view(array.dtype).reshape(-1, *array.shape[1:])
+
+
+_SPREAD: ContextVar[DeviceMesh | None] = ContextVar("spread", default=None)
+_MAPPED = ContextVar("mapped", default=False)
+
+
+@contextmanager
+def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def over(devices: Sequence[Any], local: Collection[str] = ()) -> Any:
+    """A context in which blocks are built for, and functions compiled for, these devices."""
+    return _setting(_SPREAD, DeviceMesh(tuple(devices), frozenset(local)))
+
+
+def current() -> DeviceMesh:
+    return _SPREAD.get() or DeviceMesh((jax.local_devices()[0],))
+
+
+def fetch(tree: Any) -> Any:
+    """`tree` in the host memory of every process."""
+
+    def whole(x: Any) -> Any:
+        apart = isinstance(x, jax.Array) and not (x.is_fully_addressable or x.is_fully_replicated)
+        return multihost_utils.process_allgather(x, tiled=True) if apart else x
+
+    return jax.device_get(jax.tree.map(whole, tree))
+
+
+def summed(array: Any) -> np.ndarray:
+    """The sum over processes of a host array."""
+    spread = current()
+    return spread.gathered(array).sum(0) if spread.several_hosts else np.asarray(array)
+
+
+def count() -> int:
+    """The number of shards, inside a step."""
+    return int(lax.axis_size(AXIS)) if _MAPPED.get() else 1
+
+
+def mean(tree: Any) -> Any:
+    return lax.pmean(tree, AXIS) if _MAPPED.get() else tree
+
+
+def total(tree: Any) -> Any:
+    return lax.psum(tree, AXIS) if _MAPPED.get() else tree
+
+
+def anywhere(flags: Any) -> Any:
+    """Whether each flag is set on some device."""
+    if not _MAPPED.get():
+        return flags
+    return jax.tree.map(lambda x: x > 0, total(jax.tree.map(jnp.int32, flags)))
+
+
+def pooled(cost: Callable[..., Any]) -> Callable[..., Any]:
+    """The mean of `cost` over devices, and so of its gradient in the first, replicated argument."""
+    if not _MAPPED.get():
+        return cost
+    enter, leave = jax.custom_vjp(lambda x: x), jax.custom_vjp(lambda x: lax.pmean(x, AXIS))
+    enter.defvjp(lambda x: (x, None), lambda _, slope: (lax.pmean(slope, AXIS),))
+    leave.defvjp(lambda x: (lax.pmean(x, AXIS), None), lambda _, slope: (slope,))
+    return lambda shared, *others: leave(cost(enter(shared), *others))

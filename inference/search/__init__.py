@@ -1,0 +1,1 @@
+"""Structure search: merging, deleting and splitting topics."""

@@ -1,0 +1,1 @@
+"""Variational inference: coordinate ascent with its updates, and black-box SVI."""

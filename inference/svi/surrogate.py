@@ -1,0 +1,197 @@
+"""Expected counts, and the bound on the log joint that they give.
+
+One kernel pass assigns tokens to topics. With the assignments held, the likelihood is
+sum(counts * log factor) for each of its two factors, less a Poisson's total rate. Every site is
+then updated against that, at a cost of (documents + words) x topics.
+"""
+
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from topica.inference.posterior.factors import Dirichlet, Factors, Gamma, centres, conjugate_prior
+from topica.inference.tracing.docs import Block
+from topica.inference.tracing.plan import Plan, Route
+from topica.inference.tracing.program import Values, log_prob, unwrap
+from topica.likelihoods import Mixture, PoissonFactors, kernel
+from topica.likelihoods.paths import PathMixture
+
+# exp(E[log x]) underflows under a tiny prior. Products of two floors, and their inverses, do not.
+SITE_FLOOR, FACTOR_FLOOR = 1e-14, 1e-15
+# A batch of two compiles faster than two copies, but its transposes slow large tables down.
+UNROLL_ABOVE = 300_000
+
+
+class Expected(NamedTuple):
+    """The result of a kernel pass."""
+
+    value: Array  # (n,) each document's sum of count * log(mean)
+    shares: Array  # (n, K) expected tokens
+    topics: Array  # shaped like the topics, and scaled up to the corpus
+    sites: dict[str, Array]  # the same tokens, credited to the conjugate sites
+    mean_logs: dict[str, Array]  # E[log x] of those sites, which is dear to compute again
+
+    @property
+    def by_document(self) -> tuple[str, ...]:
+        return ("value", "shares", "topics", "sites")  # a shard's own
+
+
+class Surrogate:
+    """A block, and the posterior factors at which its tokens are assigned."""
+
+    def __init__(self, plan: Plan, block: Block, factors: Factors, mean_logs: Any = None) -> None:
+        self.plan, self.block, self.factors = plan, block, factors
+        self.means, self.raw = centres(factors)
+        self.conjugate = plan.on(Route.NATURAL, Route.DAMPED)
+        known = mean_logs or {}
+        self.mean_logs = {
+            n: known[n] if n in known else factors[n].mean_log() for n in self.conjugate
+        }
+        self.geometric = {n: jnp.maximum(jnp.exp(x), SITE_FLOOR) for n, x in self.mean_logs.items()}
+        self.present = (block.weight > 0).astype(block.weight.dtype)
+        self.scale = jnp.maximum(block.weight.max(), 1)  # a shard may be all padding
+
+    def trace(self, values: Values, raw: Values) -> Any:
+        return self.plan.structure.program.trace(self.block, {**self.means, **values}, raw)
+
+    def likelihood(self, values: Values, raw: Values) -> Any:
+        return unwrap(self.trace(values, raw)[self.plan.words[0]]["fn"])
+
+    def weights(self, geometric: Values, raw: Values) -> tuple[tuple[Array, Array], Any]:
+        """The likelihood's (shares, topics) at exp(E[log x]) of conjugate sites, and its group."""
+        fn = self.likelihood(geometric, raw)
+        pair = fn._rows(self.block.counts), fn.topics
+        if self.plan.normalizes:  # by Jensen's inequality, E[log total] <= log E[total]
+            pair = self.likelihood({}, raw)._scaled(pair[0]), pair[1]
+        return jax.tree.map(lambda x: x + FACTOR_FLOOR, pair), fn.group
+
+    def expect(self, start: tuple[Array, Array] | None = None, table: Any = None) -> Expected:
+        """Assign the tokens. `start` is (whether to use, topic counts (K, V) to use instead).
+
+        With `table`, the kernel's form of topics that are held, only documents need be credited.
+        """
+        counts = self.block.counts
+        weights: Any = partial(self.weights, raw=self.raw)
+        (shares, topics), credit, group = jax.vjp(weights, self.geometric, has_aux=True)
+        if self.plan.likelihood is Mixture:
+            joint = jnp.log(shares) + kernel.project(counts, jnp.log(topics), group)
+            value = jax.nn.logsumexp(joint, axis=1)
+            membership = jnp.exp(joint - value[:, None]) * self.present[:, None]
+            by_doc = membership / shares
+            by_word = kernel.project_back(counts, membership, group, topics) / topics
+        elif self.plan.likelihood is PathMixture:
+            sweep = self.likelihood({}, self.raw)._sweep
+            value, by_doc, by_word = sweep(counts, shares, topics, self.present)
+        elif table is not None:
+            value, by_doc = kernel.sweep_documents(counts, shares, table, group)
+            by_word = jnp.zeros_like(topics)
+        else:
+            value, by_doc, by_word = kernel.sweep(counts, shares, topics, group)
+        if start is not None:
+            spread = self.scale * (topics.size // start[1].size)
+            by_word = jnp.where(start[0], start[1] / (spread * topics), by_word)
+        sites = {
+            name: self.to_corpus(name, self.geometric[name] * gradient)
+            for name, gradient in credit((by_doc, by_word))[0].items()
+        }
+        return Expected(
+            value, shares * by_doc, self.scale * topics * by_word, sites, self.mean_logs
+        )
+
+    def exposure(self, expected: Expected, means: Values, raw: Values) -> Array:
+        """What the bound loses to the size of the factors, (n,). Its slope is a Gamma's rate."""
+        fn = self.likelihood(means, raw)
+        if self.plan.normalizes:
+            return (expected.shares * jnp.log(fn._totals())).sum(1)
+        return fn._total_rate()
+
+    def to_corpus(self, name: str, total: Array) -> Array:
+        """Scale a sum over the block up to the corpus, if the site is global."""
+        return total if self.plan.sites[name].local else total * self.scale
+
+    def words(self, expected: Expected, raw: Values, names: Collection[str]) -> tuple[Any, Any]:
+        """The parts of sum(counts * log factor) that depend on `names`: (n,), and one number."""
+        parts = [not self.plan.feeding(part).isdisjoint(names) for part in ("shares", "topics")]
+        parts[0] |= parts[1] and self.plan.normalizes
+        if not any(parts):
+            return 0.0, 0.0
+        shares, topics = self.weights(self.geometric, raw)[0]
+        return (
+            (expected.shares * jnp.log(shares)).sum(1) if parts[0] else 0.0,
+            kernel.row_sums(expected.topics * jnp.log(topics)).sum() if parts[1] else 0.0,
+        )
+
+    def others(self, raw: Values, names: Collection[str] | None = None) -> tuple[Array, Array]:
+        """All other terms, or those that depend on `names`: by document (n,), and global."""
+        plan, trace = self.plan, self.trace({}, raw)
+        local, shared = jnp.zeros_like(self.present), jnp.zeros((), self.present.dtype)
+        damped = plan.on(Route.DAMPED)
+        outcomes = False
+        for name, site in plan.sites.items():
+            if site.family is None or name in plan.masked:
+                continue
+            inputs = plan.structure.inputs(name) | {name}
+            if names is not None and inputs.isdisjoint(names):
+                continue
+            msg = trace[name]
+            if name in plan.words:
+                term = -unwrap(msg["fn"])._total_rate() if site.family is PoissonFactors else 0.0
+            elif isinstance(factor := self.factors.get(name), Dirichlet | Gamma):
+                terms = factor.minus_kl(conjugate_prior(site, msg), self.mean_logs[name])
+                term = terms.reshape(len(local), -1).sum(1) if site.local else terms.sum()
+            elif not inputs.isdisjoint(damped):
+                outcomes = True
+                continue
+            else:
+                term = log_prob(site, msg) + (0.0 if plan.point else msg.get("log_det", 0.0))
+            local, shared = (local + term, shared) if site.local else (local, shared + term)
+        if outcomes:
+            local += self.outcomes(damped[0], self.factors[damped[0]].concentration, raw)
+        return local, shared
+
+    def bound(self, expected: Expected, raw: Values, names: Collection[str]) -> tuple[Array, Array]:
+        """The terms of the bound that depend on `names`: by document (n,), and global."""
+        words, others = self.words(expected, raw, names), self.others(raw, names)
+        return words[0] + others[0], words[1] + others[1]
+
+    def total(self, terms: tuple[Any, Any]) -> Array:
+        return (self.block.weight * terms[0]).sum() + terms[1]
+
+    def outcomes(self, name: str, concentration: Array, raw: Values) -> Array:
+        """E[log p] of the observed sites that read a document's Dirichlet shares, (n,).
+
+        The K points mean + (corner - mean) / sqrt(total + 1), weighted by the mean, lie on the
+        simplex and have the Dirichlet's mean and covariance, so a Gaussian outcome is exact.
+        """
+        plan = self.plan
+        readers = [
+            site
+            for n, site in plan.sites.items()
+            if site.kind == "observed" and n not in {*plan.words, *plan.masked}
+            if name in plan.structure.inputs(n)
+        ]
+        total = concentration.sum(1, keepdims=True)
+        mean, reach = concentration / total, jax.lax.rsqrt(total + 1)
+
+        def at(corner: Array) -> Any:
+            trace = self.trace({name: mean + reach * (corner - mean)}, raw)
+            return sum(log_prob(site, trace[site.name]) for site in readers)
+
+        return (mean.T * jax.vmap(at)(jnp.eye(mean.shape[1]))).sum(0)
+
+
+def around(function: Callable[[Values], Any], raw: Values, offsets: Values) -> Any:
+    """The mean of `function` at raw + offsets and raw - offsets, which has no first-order noise."""
+    if not offsets:
+        return function(raw)
+
+    def side(sign: Any) -> Any:
+        return function({**raw, **{name: raw[name] + sign * x for name, x in offsets.items()}})
+
+    if sum(x.size for x in offsets.values()) > UNROLL_ABOVE:
+        return jax.tree.map(lambda a, b: (a + b) / 2, side(1.0), side(-1.0))
+    return jax.tree.map(lambda x: x.mean(0), jax.vmap(side)(jnp.array([1.0, -1.0])))

@@ -1,0 +1,296 @@
+"""Choosing a route for each site, from the trace alone."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpyro.distributions as dist
+
+from topica.inference.tracing.dependence import COUNTS, OTHER_DOCUMENTS
+from topica.inference.tracing.program import Site
+from topica.inference.tracing.structure import POSITION, ModelStructure
+from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
+from topica.likelihoods.paths import KEPT_PATHS, PathMixture
+
+GAMMAS = (dist.Gamma, dist.Exponential)
+QUADRATIC = (dist.Normal, dist.HalfNormal, dist.Exponential)
+
+
+class Route(StrEnum):
+    NATURAL = "natural gradient"
+    DAMPED = "damped natural gradient"
+    NEWTON = "newton"
+    OPTAX = "optax"
+    LEAST_SQUARES = "least squares"
+    MULTIPLICATIVE = "multiplicative"
+    SVI = "svi"
+    GUIDE = "guide"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a program will be fitted."""
+
+    structure: ModelStructure
+    guide: ModelStructure | None
+    point: bool  # the posterior mode, rather than a distribution
+    words: tuple[str, ...]  # the sites that observe the counts
+    masked: frozenset[str]  # observed sites that are left out
+    routes: Mapping[str, Route]
+    reasons: Mapping[str, str]
+
+    @property
+    def sites(self) -> Mapping[str, Site]:
+        return self.structure.program.sites
+
+    @property
+    def all_sites(self) -> Mapping[str, Site]:
+        """The program's sites and the guide's params."""
+        own = self.guide.program.sites if self.guide else {}
+        return {**self.sites, **{n: site for n, site in own.items() if site.kind == "param"}}
+
+    @property
+    def general(self) -> bool:
+        return not {Route.SVI, Route.GUIDE}.isdisjoint(self.routes.values())
+
+    @property
+    def likelihood(self) -> type | None:
+        return self.sites[self.words[0]].family
+
+    @property
+    def closed_form(self) -> bool:
+        return bool(self.on(Route.LEAST_SQUARES, Route.MULTIPLICATIVE))
+
+    @property
+    def moves(self) -> bool:
+        """Whether the program asks for topics to be merged, deleted and split."""
+        return any(site.moves for site in self.sites.values())
+
+    @property
+    def normalizes(self) -> bool:
+        """Whether the likelihood divides its topics by their totals."""
+        return "totals" in self.structure.flows[self.words[0]]
+
+    def feeding(self, part: str) -> frozenset[str]:
+        """The inputs of the likelihood's "shares" or "topics"."""
+        return self.structure.flows[self.words[0]][part].inputs
+
+    @property
+    def identity(self) -> Hashable:
+        guide = self.guide and self.guide.identity
+        return self.structure.identity, guide, self.point, self.masked, tuple(self.routes.items())
+
+    def on(self, *routes: Route, local: bool | None = None) -> list[str]:
+        """The sites on these routes, in the program's order."""
+        return [
+            name
+            for name, route in self.routes.items()
+            if route in routes and local in (None, self.sites[name].local)
+        ]
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """Everything that the unmasked densities, and the guide, read."""
+        return self.inputs_of([name for name, site in self.sites.items() if site.family])
+
+    def inputs_of(self, names: list[str]) -> frozenset[str]:
+        found = [self.structure.inputs(name) for name in names if name not in self.masked]
+        if self.guide is not None:
+            found += map(self.guide.inputs, self.guide.program.sites)
+        return frozenset[str]().union(*found)
+
+    @property
+    def coupled(self) -> bool:
+        """Whether a document's terms read other documents, so that it needs them all at once."""
+        return OTHER_DOCUMENTS in self.inputs
+
+
+def make_plan(
+    structure: ModelStructure,
+    guide: ModelStructure | None = None,
+    *,
+    point: bool = False,
+    general: bool = False,
+    words_only: bool = False,
+) -> Plan:
+    """Route each site. `words_only` masks every observed outcome, as `transform` does."""
+    sites = structure.program.sites
+    observed = [name for name, site in sites.items() if site.kind == "observed"]
+    words = tuple(
+        name
+        for name in observed
+        if COUNTS in structure.flows[name]["value"].inputs
+        or (sites[name].family is dist.Unit and COUNTS in structure.inputs(name))
+    )
+    if not words:
+        raise ValueError(
+            "the program never observes the words; add, under `with docs.plate():`, a site such "
+            'as numpyro.sample("words", topica.Admixture(shares, topics), obs=docs.counts)'
+        )
+    free = [name for name, site in sites.items() if site.free]
+    if not free:
+        raise ValueError("the program has nothing to fit: it has no latent site and no param")
+    data = {*structure.program.covariates, POSITION}
+    masked = frozenset(
+        name
+        for name in observed
+        if words_only
+        and name not in words
+        # A factor that reads no data is part of the prior.
+        and (sites[name].family is not dist.Unit or structure.inputs(name) & data)
+    )
+
+    if guide is not None:
+        _check_blind(structure, guide, masked)
+    guided = _guided(structure, guide)
+    why = "the guide asks for it" if general or guide else _why_general(structure, words, point)
+    if why:
+        chosen = {n: (Route.GUIDE, "") if n in guided else (Route.SVI, why) for n in free}
+    elif point and not any(sites[name].local for name in free):
+        chosen = dict.fromkeys(free, (Route.OPTAX, "the guide asks for the mode"))
+    elif point:
+        gaussian = sites[words[0]].family is GaussianFactors
+        chosen = dict.fromkeys(
+            free, (Route.LEAST_SQUARES if gaussian else Route.MULTIPLICATIVE, "")
+        )
+    else:
+        chosen = {}
+        for name in free:
+            damped = any(route is Route.DAMPED for route, _ in chosen.values())
+            chosen[name] = _route(structure, words[0], name, masked, damped)
+    routes = {name: route for name, (route, _) in chosen.items()}
+    reasons = {name: reason for name, (_, reason) in chosen.items()}
+    plan = Plan(structure, guide, point, words, masked, routes, reasons)
+    for name in (name for name, site in sites.items() if site.moves):
+        if obstacle := why or _why_fixed(plan, name):
+            raise ValueError(
+                f"site {name!r} asks for structure moves, which need the natural-gradient route "
+                f"for the topics and for every document's sites, but {obstacle}"
+            )
+        reasons[name] = "with structure moves, accepted on the ELBO"
+    if plan.likelihood is PathMixture and not plan.general:
+        for name in plan.feeding("topics") & reasons.keys():
+            note = f"each document keeps its {KEPT_PATHS} likeliest paths"
+            reasons[name] = "; ".join(filter(None, [reasons[name], note]))
+    return plan
+
+
+def _why_fixed(plan: Plan, name: str) -> str:
+    """Why a fast plan cannot move the topics in this site, if it cannot."""
+    if plan.likelihood not in (Admixture, Mixture, PathMixture) or plan.structure.grouped:
+        return "the likelihood is not an Admixture, Mixture or PathMixture without groups"
+    direct = plan.structure.flows[plan.words[0]]["topics"].same == name
+    if not direct or plan.sites[name].family is not dist.Dirichlet:
+        return "it is not a Dirichlet site that the likelihood takes, unchanged, as its topics"
+    for other, route in plan.routes.items():
+        if route is not Route.NATURAL and (other == name or plan.sites[other].local):
+            return f"site {other!r} takes the {route} route: {plan.reasons[other]}"
+    return ""
+
+
+def _check_blind(structure: ModelStructure, guide: ModelStructure, masked: frozenset[str]) -> None:
+    """Refuse a guide through which a masked outcome would reach the result."""
+    read = frozenset[str]().union(*map(guide.inputs, guide.program.sites))
+    for name in sorted(masked):
+        outcome = structure.flows[name]["value"].inputs & structure.program.covariates.keys()
+        if outcome & read:
+            raise ValueError(
+                f"the guide reads the outcome that site {name!r} observes, which transform must "
+                "not use; fit with a guide that reads only the words and the covariates"
+            )
+
+
+def _guided(structure: ModelStructure, guide: ModelStructure | None) -> set[str]:
+    """The program's sites that the guide draws."""
+    sites = structure.program.sites
+    drawn = [s for s in guide.program.sites.values() if s.kind == "latent"] if guide else []
+    for site in drawn:
+        twin = sites.get(site.name)
+        if twin is None or twin.kind != "latent":
+            latent = [name for name, other in sites.items() if other.kind == "latent"]
+            raise ValueError(
+                f"the guide draws {site.name!r}, which is not one of the program's latent sites "
+                f"{latent}"
+            )
+        if (site.shape, site.axis) != (twin.shape, twin.axis):
+            raise ValueError(
+                f"site {site.name!r} has shape {site.shape} in the guide and {twin.shape} in the "
+                "program (a document's, inside docs.plate()); give it the same plates in both"
+            )
+    return {site.name for site in drawn}
+
+
+def _why_general(structure: ModelStructure, words: tuple[str, ...], point: bool) -> str:
+    """Why the whole program must take the general route, if it must."""
+    sites, flows = structure.program.sites, structure.flows[words[0]]
+    family = sites[words[0]].family
+    if len(words) > 1:
+        return "several sites observe the words"
+    if family is dist.MaskedDistribution:
+        return "the program masks the words"
+    if family not in (Admixture, PoissonFactors, Mixture, PathMixture, GaussianFactors):
+        return "the likelihood is not one of topica's"
+    if not sites[words[0]].sparse:
+        return "the likelihood observes dense counts"
+    if any(site.scaled for site in sites.values()):
+        return "the program scales or subsamples a site"
+    if any(site.kind == "param" and site.local for site in sites.values()):
+        return "the program has a param for each document"
+    local = {name for name, site in sites.items() if site.free and site.local}
+    for name, site in sites.items():
+        # An outcome that is centred over the corpus ties data together, and no latent values.
+        parts = [flow.inputs for flow in structure.flows[name].values()]
+        if site.family and any(OTHER_DOCUMENTS in part and part & local for part in parts):
+            return f"site {name!r} ties documents together"
+    if (point and local) or family is GaussianFactors:
+        # Modes have closed-form updates only when the two factors are the program's only sites.
+        factors = {flows["shares"].same, flows["topics"].same}
+        others = {n for n, site in sites.items() if site.kind != "deterministic"} - {*words}
+        families = QUADRATIC if family is GaussianFactors else GAMMAS
+        if not point:
+            return "the posterior of a Gaussian likelihood has no expected counts"
+        if (
+            family not in (GaussianFactors, PoissonFactors)
+            or structure.grouped
+            or factors != others
+            or not sites[flows["shares"].same or ""].local
+            or any(sites[n].family not in families or structure.inputs(n) & others for n in others)
+        ):
+            return "the mode has no closed-form update"
+    return ""
+
+
+def _route(
+    structure: ModelStructure, words: str, name: str, masked: frozenset[str], damped_taken: bool
+) -> tuple[Route, str]:
+    sites, site = structure.program.sites, structure.program.sites[name]
+    shares, topics = structure.flows[words]["shares"], structure.flows[words]["topics"]
+    other = Route.NEWTON if site.local else Route.OPTAX
+    if site.kind == "param":
+        return other, "a param has a point estimate"
+    if site.family not in (dist.Dirichlet, *GAMMAS):
+        return other, "its prior is neither Dirichlet nor Gamma"
+    fed = [flow for flow in (shares, topics) if name in flow.inputs]
+    if not fed:
+        return other, "it does not reach the likelihood's shares or topics"
+    if len(fed) > 1 or name not in fed[0].linear or name in structure.flows[words]["group"].inputs:
+        return other, "it reaches the likelihood through a function that is not linear"
+    poisson = sites[words].family is PoissonFactors
+    if poisson and site.family is dist.Dirichlet and topics.same != name:
+        return other, "a Dirichlet is not conjugate to the Poisson's total rate"
+    totals = structure.flows[words].get("totals")
+    if totals and site.family is dist.Dirichlet and name in totals.inputs:
+        return other, "a Dirichlet is not conjugate to the topics' totals, as a Gamma is"
+    # A global site keeps the route, and so the kind of factor, that it was fitted with.
+    hidden = {words, *(masked if site.local else ())}
+    readers = [
+        sites[n]
+        for n in sites
+        if n not in hidden and sites[n].family and name in structure.inputs(n)
+    ]
+    if not readers:
+        return Route.NATURAL, ""
+    reason = f"site {readers[0].name!r} also reads it"
+    outcomes = all(reader.kind == "observed" and reader.local for reader in readers)
+    simple = site.family is dist.Dirichlet and site.axis == 0 and len(site.shape) == 1
+    return Route.DAMPED if outcomes and simple and not damped_taken else other, reason

@@ -1,0 +1,179 @@
+"""Running a NumPyro program with the driver's values in place of its latent sites."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+from numpyro.distributions import biject_to, constraints
+from numpyro.primitives import Messenger
+
+from topica.corpus.covariates.columns import Covariate
+from topica.inference.tracing.docs import Block, CorpusStats, Docs
+from topica.likelihoods.layout import SparseCounts
+
+Trace = dict[str, dict[str, Any]]
+Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Site:
+    """What is fixed about one site. Values of a local site are held with documents first."""
+
+    name: str
+    kind: str  # "latent", "param", "observed" or "deterministic"
+    shape: tuple[int, ...]  # without the documents axis
+    axis: int | None  # where the program has the documents axis
+    raw_shape: tuple[int, ...] = ()  # like shape, in unconstrained space
+    family: type | None = None
+    support: Any = None  # its type
+    positive: bool = False
+    discrete: bool = False
+    scaled: bool = False
+    sparse: bool = False  # it observes docs.counts
+    moves: bool = False  # it asks for structure moves
+    tree: Any = None  # structure and leaf shapes of a param that is a pytree, held flat
+
+    @property
+    def local(self) -> bool:
+        return self.axis is not None
+
+    @property
+    def free(self) -> bool:
+        return self.kind in ("latent", "param")
+
+    def held(self, value: Any) -> Array:
+        """A value as the program has it, as the driver holds it."""
+        if self.tree is not None:
+            return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(value)])
+        return jnp.moveaxis(value, self.axis, 0) if self.axis else jnp.asarray(value)
+
+    def given(self, value: Array) -> Any:
+        """The inverse of `held`."""
+        if self.tree is not None:
+            structure, shapes = self.tree
+            parts = jax.lax.split(value, [math.prod(shape) for shape in shapes])
+            return structure.unflatten(list(map(jnp.reshape, parts, shapes)))
+        return jnp.moveaxis(value, 0, self.axis) if self.axis else value
+
+    def total(self, terms: Array) -> Array:
+        """Sum log-densities: to (n,) for a local site, else to one number."""
+        return terms.sum([i for i in range(terms.ndim) if i != self.axis])
+
+
+@dataclass(frozen=True)
+class Program:
+    """A function of `docs` alone, with its sites and its frozen covariates."""
+
+    function: Callable[[Docs], Any]
+    num_docs: int
+    covariates: Mapping[str, Covariate]
+    stats: CorpusStats
+    sites: Mapping[str, Site] = field(default_factory=dict)
+    grouping: str | None = None  # the covariate that it reads through docs.groups
+
+    def docs(self, block: Block, weighted: bool = False) -> Docs:
+        return Docs(block, self.num_docs, self.covariates, self.stats, weighted=weighted)
+
+    def trace(
+        self,
+        block: Block,
+        values: Values,
+        raw: Values | None = None,
+        *,
+        fill: Callable[[dict[str, Any]], Any] | None = None,
+        key: Array | None = None,
+    ) -> Trace:
+        """Run on `values`, and on `raw` ones in unconstrained space.
+
+        Any other latent site takes `fill(message)`, or else is drawn with `key`.
+        """
+        # NumPyro's module helpers ask for a key even when their params are given.
+        seed = handlers.seed(rng_seed=jax.random.key(0) if key is None else key)
+        with (
+            unchecked(),
+            handlers.trace() as trace,
+            seed,
+            Substitute(self.sites, values, raw, fill),
+        ):
+            self.function(self.docs(block))
+        return trace
+
+
+class Substitute(Messenger):
+    """Put the driver's values into sites, and note each bijection's log-determinant."""
+
+    def __init__(
+        self,
+        sites: Mapping[str, Site],
+        values: Values,
+        raw: Values | None = None,
+        fill: Callable[[dict[str, Any]], Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.sites, self.values, self.raw, self.fill = sites, values, raw or {}, fill
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] not in ("sample", "param") or msg["value"] is not None:
+            return
+        name = msg["name"]
+        if name in self.values:
+            msg["value"] = self.sites[name].given(self.values[name])
+        elif name in self.raw:
+            site = self.sites[name]
+            msg["value"] = raw = site.given(self.raw[name])
+            if site.tree is None:
+                transform = biject_to(support_of(msg))
+                msg["value"] = transform(raw)
+                if msg["type"] == "sample":
+                    msg["log_det"] = site.total(transform.log_abs_det_jacobian(raw, msg["value"]))
+        else:
+            if self.fill is not None and msg["type"] == "sample":
+                msg["value"] = self.fill(msg)
+            return
+        msg["supplied"] = True
+
+
+@contextmanager
+def unchecked() -> Iterator[None]:
+    """Turn NumPyro's validation off, since exp(E[log x]) lies off the simplex."""
+    before = dist.Distribution._validate_args
+    dist.Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        dist.Distribution.set_default_validate_args(before)
+
+
+def support_of(msg: dict[str, Any]) -> Any:
+    if msg["type"] == "param":
+        return msg["kwargs"].get("constraint", constraints.real)
+    return msg["fn"].support
+
+
+def unwrap(distribution: Any) -> Any:
+    """The distribution inside any `expand` and `to_event`."""
+    while isinstance(distribution, dist.ExpandedDistribution | dist.Independent):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def log_prob(site: Site, msg: dict[str, Any]) -> Array:
+    """A traced site's log-density: (n,) if it is local, else one number."""
+    # A plate expands shares that all documents have in common, and that wrapper takes only arrays.
+    sparse = isinstance(msg["value"], SparseCounts)
+    terms = (unwrap(msg["fn"]) if sparse else msg["fn"]).log_prob(msg["value"])
+    return site.total(terms if msg["scale"] is None else terms * msg["scale"])
+
+
+def parameter(site: Site, msg: dict[str, Any], value: Any) -> Array:
+    """One of a traced distribution's parameters, in a shape that broadcasts with held values."""
+    if not site.axis:
+        return jnp.asarray(value, float)
+    return site.held(jnp.broadcast_to(jnp.asarray(value, float), jnp.shape(msg["value"])))

@@ -1,0 +1,50 @@
+"""A program with its guide and settings: what the driver is asked to fit."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from topica.corpus.covariates.columns import Covariate
+from topica.inference.tracing.docs import CorpusStats, Docs
+from topica.inference.tracing.plan import Plan, make_plan
+from topica.inference.tracing.structure import ModelStructure, trace_structure
+
+
+@dataclass(frozen=True)
+class Task:
+    program: Callable[..., Any]
+    guide: Callable[..., Any] | None
+    num_topics: int
+    settings: Mapping[str, Any]
+    stats: CorpusStats
+    point: bool = False
+    general: bool = False
+
+    def plan(
+        self,
+        shape: tuple[int, int],
+        covariates: Mapping[str, Covariate],
+        metadata: pd.DataFrame | None = None,
+        words_only: bool = False,
+    ) -> Plan:
+        """Trace afresh, so that an edited program is never mistaken for its former self."""
+
+        def traced(function: Callable[..., Any], known: Mapping[str, Covariate]) -> ModelStructure:
+            def bound(docs: Docs) -> Any:
+                return function(docs, self.num_topics, **self.settings)
+
+            return trace_structure(bound, *shape, self.num_topics, known, self.stats, metadata)
+
+        own, guide = traced(self.program, covariates), None
+        if self.guide is not None:
+            guide = traced(self.guide, own.program.covariates)
+            both = dataclasses.replace(
+                own.program,
+                covariates=guide.program.covariates,
+                grouping=own.program.grouping or guide.program.grouping,
+            )
+            own = dataclasses.replace(own, program=both, dense=own.dense or guide.dense)
+        return make_plan(own, guide, point=self.point, general=self.general, words_only=words_only)

@@ -1,0 +1,1 @@
+"""Metadata columns and formulas as arrays, frozen at fit."""

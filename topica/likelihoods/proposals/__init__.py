@@ -1,0 +1,1 @@
+"""The structure moves that each likelihood proposes, as expected counts."""
