@@ -1,4 +1,4 @@
-"""Checkpoints: an engine's state after a pass, in a form that fits any number of devices."""
+"""Checkpoints: the state of SVI after a pass, in a form that fits any number of devices."""
 
 import json
 import signal
@@ -7,31 +7,23 @@ import time
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
 from topica.corpus.storage import atomic
 from topica.inference.data.blocks import Batches
+from topica.inference.data.schedules import Schedule
 from topica.inference.runtime import hosts, sharding
-
-if TYPE_CHECKING:
-    from topica.inference.loop import Engine
+from topica.inference.svi.state import Counters, Params, State
 
 FORMAT, VERSION = "topica-checkpoint", 1
 TERMINATED = 128 + signal.SIGTERM
-
-
-class Snapshot(NamedTuple):
-    """All that an engine's later passes depend on."""
-
-    shared: Any
-    local: list[Any]  # a tree for each block
-    numbers: dict[str, Any]  # JSON
+_SAVED_AS = {"lr_scale": "pace", "decays": "slowed"}  # the counters' names in a file
 
 
 class Checkpoint:
@@ -41,7 +33,7 @@ class Checkpoint:
         self.path, self.every = atomic.writable(path), every
         self.identity = json.loads(json.dumps(identity))
         self._saved = _read(self.path) if self.path.exists() else None
-        self._latest: tuple[Snapshot, Batches, dict[str, Any]] | None = None
+        self._latest: tuple[State, Schedule, dict[str, Any]] | None = None
         self._written, self._terminated = time.monotonic(), False
         if self._saved is not None:
             _require_same(self.path, self._saved[0]["identity"], self.identity)
@@ -50,36 +42,49 @@ class Checkpoint:
     def resumes(self) -> bool:
         return self._saved is not None
 
-    def restore(self, engine: "Engine") -> tuple[list[float], bool]:
-        """Put the saved state into an engine that has begun; the objectives, and `converged`."""
-        spread = sharding.current()
+    def restore(self, like: State, schedule: Schedule) -> tuple[State, list[float], bool]:
+        """The saved state, or `like` if there is none; its objectives; and whether it converged."""
+        mesh, batches = sharding.current(), schedule.batches
         done = -1 if self._saved is None else len(self._saved[0]["objectives"])
-        if np.ptp(spread.gathered(done)):
+        if np.ptp(mesh.gathered(done)):
             raise ValueError(f"the processes see different files at {str(self.path)!r}; share it")
         if self._saved is None:
-            return [], False
-        (header, arrays), like, self._saved = self._saved, engine.snapshot(), None
-        assert like is not None
+            return like, [], False
+        (header, arrays), self._saved = self._saved, None
 
-        def filled(prefix: str, tree: Any, block: int = 0) -> Any:
+        def filled(block: int, prefix: str, tree: Any) -> Any:
             def leaf(path: Any, x: Any, split: bool) -> np.ndarray:
                 value = arrays.get(name := prefix + jax.tree_util.keystr(path))
-                shape = (len(engine.batches.rows[block]), *x.shape[1:]) if split else x.shape
+                shape = (len(batches.rows[block]), *x.shape[1:]) if split else x.shape
                 if value is None or value.shape != shape:
                     raise ValueError(f"{str(self.path)!r} is from another fit: {name} differs")
-                return engine.batches.padded(value, block) if split else value
+                return batches.padded(value, block) if split else value
 
-            return spread.placed(jax.tree.map_with_path(leaf, tree, _marks(engine.batches, tree)))
+            return mesh.placed(jax.tree.map_with_path(leaf, tree, _marks(batches, tree)))
 
-        local = [filled(f"block {i}", tree, i) for i, tree in enumerate(like.local)]
-        engine.restore(Snapshot(filled("shared", like.shared), local, header["numbers"]))
-        return header["objectives"], header["converged"]
+        shared, *local = (filled(*part) for part in _parts(like, schedule))
 
-    def note(self, engine: "Engine", objectives: list[float], converged: bool) -> None:
-        """Take the state after a pass, and write it if that is due."""
-        if (snapshot := engine.snapshot()) is not None:
-            progress = {"objectives": list(objectives), "converged": converged}
-            self._latest = snapshot, engine.batches, progress
+        def params(key: str) -> Params:
+            return Params(shared[key], tuple(x[key] for x in local) or like.params.local)
+
+        numbers = header["numbers"]
+        first = Counters()._asdict().items()
+        state = State(
+            params("state"),
+            Counters(*(numbers.get(_SAVED_AS.get(name, name), x) for name, x in first)),
+            numbers["rng"],
+            like.lookahead and params("ahead"),
+            shared["optimizer"],
+            like.local_optimizers and tuple(x["optimizer"] for x in local),
+        )
+        return state, header["objectives"], header["converged"]
+
+    def note(
+        self, state: State | None, schedule: Schedule, objectives: Sequence[float], converged: bool
+    ) -> None:
+        """Take the state after a pass, if a fit can resume from it, and write it if that is due."""
+        if state is not None:
+            self._latest = state, schedule, {"objectives": objectives, "converged": converged}
         due = time.monotonic() - self._written >= self.every
         due, terminated = map(any, sharding.current().gathered([due, self._terminated]).T)
         if due or terminated:
@@ -91,19 +96,18 @@ class Checkpoint:
         """A failure leaves the last file as it was, and is no reason to lose the fit."""
         if self._latest is None:
             return
-        snapshot, batches, progress = self._latest
-        arrays = {}
-        named = {"shared": snapshot.shared} | {
-            f"block {i}": x for i, x in enumerate(snapshot.local)
-        }
-        for i, (prefix, tree) in enumerate(named.items(), -1):
+        state, schedule, progress = self._latest
+        arrays, batches = {}, schedule.batches
+        for block, prefix, tree in _parts(state, schedule):
             leaves = jax.tree.leaves_with_path(sharding.fetch(tree))
-            for (path, x), split in zip(
-                leaves, jax.tree.leaves(_marks(batches, tree)), strict=True
-            ):
-                arrays[prefix + jax.tree_util.keystr(path)] = x[batches.slots[i]] if split else x
+            marks = jax.tree.leaves(_marks(batches, tree))
+            for (path, x), split in zip(leaves, marks, strict=True):
+                name = prefix + jax.tree_util.keystr(path)
+                arrays[name] = x[batches.slots[block]] if split else x
+        numbers = {_SAVED_AS.get(name, name): x for name, x in state.counters._asdict().items()}
+        numbers["rng"] = state.rng
         header = {"format": FORMAT, "version": VERSION, "identity": self.identity, **progress}
-        text = json.dumps(header | {"numbers": snapshot.numbers, "arrays": list(arrays)})
+        text = json.dumps(header | {"numbers": numbers, "arrays": list(arrays)})
         try:
             if hosts.leads():
                 with atomic.replacing(self.path, f"{zlib.crc32(bytes(self.path)):x}") as file:
@@ -139,6 +143,17 @@ class Checkpoint:
                 signal.signal(signal.SIGTERM, signal.SIG_DFL if before is None else before)
 
 
+def _parts(state: State, schedule: Schedule) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """The state's arrays as a file groups them: each part's block, its name, and its trees."""
+    ahead = state.lookahead
+    shared = {"state": state.params.shared, "optimizer": state.optimizer}
+    yield 0, "shared", shared | {"ahead": ahead and ahead.shared}
+    for i, factors in enumerate(state.params.local if schedule.keeps_local else ()):
+        optimizer = state.local_optimizers[i] if state.local_optimizers else None
+        local = {"state": factors, "optimizer": optimizer}
+        yield i, f"block {i}", local | {"ahead": ahead and ahead.local[i]}
+
+
 def _marks(batches: Batches, tree: Any) -> Any:
     """The leaves that have a row for each of a block's documents."""
     marks = sharding.current().marks(tree)
@@ -166,6 +181,8 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 def _require_same(path: Path, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     # A program's digest is of its traced form, which another version of a library changes.
     ignored = {"versions"} | ({"program"} if then["versions"] != now["versions"] else set())
+    if now["init"] is None and then["versions"]["topica"] == "0.1.0":
+        ignored.add("init")  # that release recorded some models' own starts as given topics
     changed = [name for name in now if name in then.keys() - ignored and then[name] != now[name]]
     if changed:
         named = [name for name in changed if name != "program"] or changed

@@ -32,13 +32,15 @@ class Options:
             raise ValueError(f"method must be 'svi' or 'nuts', not {self.method!r}")
         for name in ("max_passes", "num_warmup", "num_samples", "num_chains", "batch_size"):
             if name != "batch_size" or self.batch_size is not None:
-                object.__setattr__(self, name, whole(name, getattr(self, name)))
-        object.__setattr__(self, "tol", positive("tol", self.tol, or_zero=True))
+                object.__setattr__(self, name, check_integer(name, getattr(self, name)))
+        object.__setattr__(self, "tol", check_positive("tol", self.tol, or_zero=True))
         if self.learning_rate is not None:
-            object.__setattr__(self, "learning_rate", positive("learning_rate", self.learning_rate))
+            object.__setattr__(
+                self, "learning_rate", check_positive("learning_rate", self.learning_rate)
+            )
         if self.progress not in (None, True, False):
             raise TypeError(f"progress must be True, False or None, not {self.progress!r}")
-        every = positive("checkpoint_every", self.checkpoint_every, or_zero=True)
+        every = check_positive("checkpoint_every", self.checkpoint_every, or_zero=True)
         object.__setattr__(self, "checkpoint_every", every)
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise TypeError(f"checkpoint must be a file's path, not {self.checkpoint!r}")
@@ -66,7 +68,7 @@ def _devices(given: Any) -> tuple[Any, ...]:
     return devices
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
+def check_integer(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
@@ -74,7 +76,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def positive(name: str, value: Any, or_zero: bool = False) -> float:
+def check_positive(name: str, value: Any, or_zero: bool = False) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not math.isfinite(value) or float(value) < 0 or (value == 0 and not or_zero):

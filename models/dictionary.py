@@ -18,7 +18,7 @@ from topica.fitted.model import Model
 from topica.fitted.vectors import WordVectors
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
-from topica.likelihoods.proposals.admixture import unit
+from topica.likelihoods.proposals.counts import unit
 from topica.models.parts import dirichlet_shares, topic_prior
 
 NEIGHBOUR = 0.4  # the least cosine at which a word borrows another's translations

@@ -15,7 +15,7 @@ from topica.corpus.text.lexicon import Lexicon
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.vectors import WordVectors
-from topica.inference.options import positive, whole
+from topica.inference.options import check_integer, check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.parts import dirichlet_shares, optional
@@ -131,8 +131,8 @@ class ETM(Model):
             "embeddings": vectors,
             "embedding_size": size
             if embedding_size is None
-            else whole("embedding_size", embedding_size),
-            "scale": positive("scale", scale),
+            else check_integer("embedding_size", embedding_size),
+            "scale": check_positive("scale", scale),
             "alpha": optional("alpha", alpha),
         }
         super().__init__(etm, num_topics, seed=seed, settings=settings)

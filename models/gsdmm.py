@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from topica.fitted.model import Model
 from topica.fitted.record import Record
 from topica.fitted.truncated import TruncatedFit
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Mixture
 from topica.models.parts import movable_topics, occupied
@@ -78,5 +78,5 @@ class GSDMM(Model):
     def __init__(
         self, num_topics: int = 100, *, alpha: float = 0.1, eta: float = 0.1, seed: int = 0
     ) -> None:
-        settings = {"alpha": positive("alpha", alpha), "eta": positive("eta", eta)}
+        settings = {"alpha": check_positive("alpha", alpha), "eta": check_positive("eta", eta)}
         super().__init__(gsdmm, num_topics, seed=seed, settings=settings)

@@ -11,7 +11,7 @@ from numpyro.distributions import constraints
 from topica.fitted.model import Model
 from topica.fitted.record import Record
 from topica.fitted.truncated import TruncatedFit
-from topica.inference.options import positive, whole
+from topica.inference.options import check_integer, check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.parts import movable_topics, optional
@@ -100,8 +100,8 @@ class HDP(Model):
         seed: int = 0,
     ) -> None:
         settings = {
-            "max_topics": whole("max_topics", max_topics, 2),
-            "concentration": positive("concentration", concentration),
+            "max_topics": check_integer("max_topics", max_topics, 2),
+            "concentration": check_positive("concentration", concentration),
             "alpha": optional("alpha", alpha),
             "eta": optional("eta", eta),
         }
@@ -109,5 +109,5 @@ class HDP(Model):
 
     def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
         other = super()._replace(num_topics, seed)
-        other.settings["max_topics"] = whole("max_topics", other.num_topics, 2)
+        other.settings["max_topics"] = check_integer("max_topics", other.num_topics, 2)
         return other

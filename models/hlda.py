@@ -11,7 +11,7 @@ import pandas as pd
 from topica.fitted.model import Model
 from topica.fitted.record import Record
 from topica.fitted.truncated import TruncatedFit
-from topica.inference.options import positive, whole
+from topica.inference.options import check_integer, check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods.paths import PathMixture
 from topica.models.parts import movable_topics, occupied, optional
@@ -138,12 +138,12 @@ class HLDA(Model):
         eta: float | None = None,
         seed: int = 0,
     ) -> None:
-        if (depth := whole("depth", depth, -(2**63))) < 2:
+        if (depth := check_integer("depth", depth, -(2**63))) < 2:
             raise ValueError(
                 f"depth must be at least 2, not {depth}: the root is level 0 and counts, so "
                 "depth=2 is a root with its leaves"
             )
-        children = whole("max_children", max_children, 2)
+        children = check_integer("max_children", max_children, 2)
         if children ** min(depth - 1, MAX_PATHS) > MAX_PATHS:
             raise ValueError(
                 f"depth={depth} with max_children={children} gives more than {MAX_PATHS:,} paths, "
@@ -152,8 +152,8 @@ class HLDA(Model):
         settings = {
             "depth": depth,
             "max_children": children,
-            "concentration": positive("concentration", concentration),
-            "alpha": positive("alpha", alpha),
+            "concentration": check_positive("concentration", concentration),
+            "alpha": check_positive("alpha", alpha),
             "eta": optional("eta", eta),
         }
         nodes = int(full_tree(depth, children).max()) + 1

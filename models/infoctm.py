@@ -12,7 +12,7 @@ from jax import Array
 from topica.corpus import Corpus
 from topica.fitted.model import Model
 from topica.fitted.vectors import WordVectors
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.dictionary import Pairs, TranslatedLDA, columns, matched, word_pairs
@@ -127,8 +127,8 @@ class InfoCTM(Model):
         settings = {
             "dictionary": word_pairs(dictionary),
             "embeddings": vectors or None,
-            "alignment": positive("alignment", alignment, or_zero=True),
-            "temperature": positive("temperature", temperature),
+            "alignment": check_positive("alignment", alignment, or_zero=True),
+            "temperature": check_positive("temperature", temperature),
             "alpha": optional("alpha", alpha),
             "eta": optional("eta", eta),
         }

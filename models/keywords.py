@@ -13,8 +13,8 @@ from topica.corpus.text.lexicon import Lexicon
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.record import Record
-from topica.inference.init.strategies import guided_counts
-from topica.inference.options import Options, whole
+from topica.inference.init.strategies import keyword_topics
+from topica.inference.options import Options, check_integer
 from topica.inference.tracing.docs import Docs
 from topica.models.parts import optional, topic_prior
 
@@ -95,7 +95,7 @@ class KeywordModel(Model):
         settings: Mapping[str, Any],
         seed: int,
     ) -> None:
-        residual = whole("num_residual_topics", num_residual_topics, 0)
+        residual = check_integer("num_residual_topics", num_residual_topics, 0)
         own = {
             "keywords": _checked(keywords),
             "num_residual_topics": residual,
@@ -133,7 +133,7 @@ class KeywordModel(Model):
 
     def _start(self, corpus: Corpus) -> np.ndarray:
         columns = _columns(self.settings["keywords"], self._finder(corpus))
-        return guided_counts(corpus._rows, self.num_topics, columns, self.seed)
+        return keyword_topics(corpus._rows, self.num_topics, columns, self.seed)
 
     def _names(self) -> list[str]:
         named = list(self.settings["keywords"])

@@ -10,7 +10,7 @@ from numpyro.infer.autoguide import AutoDelta
 
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import GaussianFactors
 
@@ -68,7 +68,7 @@ class LSA(Model):
     default_init = "svd"
 
     def __init__(self, num_topics: int = 10, *, scale: float = 100.0, seed: int = 0) -> None:
-        settings = {"scale": positive("scale", scale)}
+        settings = {"scale": check_positive("scale", scale)}
         super().__init__(
             lsa, num_topics, seed=seed, guide=AutoDelta, adapter=principal_axes, settings=settings
         )

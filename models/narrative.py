@@ -15,7 +15,7 @@ from topica.corpus import Corpus
 from topica.corpus.passages import check_sizes
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
-from topica.inference.options import positive, whole
+from topica.inference.options import check_integer, check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture, Mixture
 from topica.models.parts import dirichlet_topics, optional
@@ -162,8 +162,8 @@ class NarrativeTM(Model):
     ) -> None:
         settings = {
             **check_sizes(sentences, tokens),
-            "df": whole("df", df, 4),
-            "roughness": positive("roughness", roughness),
+            "df": check_integer("df", df, 4),
+            "roughness": check_positive("roughness", roughness),
             "eta": optional("eta", eta),
         }
         super().__init__(narrative, num_topics, seed=seed, settings=settings)

@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 from numpyro.infer.autoguide import AutoDelta
 
 from topica.fitted.model import Model
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import GaussianFactors, PoissonFactors
 
@@ -53,5 +53,5 @@ class NMF(Model):
     ) -> None:
         if loss not in LIKELIHOODS:
             raise ValueError(f"loss must be 'frobenius' or 'kl', not {loss!r}")
-        settings = {"loss": loss, "penalty": positive("penalty", penalty)}
+        settings = {"loss": loss, "penalty": check_positive("penalty", penalty)}
         super().__init__(nmf, num_topics, seed=seed, guide=AutoDelta, settings=settings)

@@ -11,7 +11,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from numpyro.distributions import constraints
 
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
 
 SHORT_LENGTH = 32  # the typical length up to which a learned document prior is bounded
@@ -19,7 +19,7 @@ SHORT_LENGTH = 32  # the typical length up to which a learned document prior is 
 
 def optional(name: str, value: float | None) -> float | None:
     """A prior's setting: positive, or None for its default."""
-    return None if value is None else positive(name, value)
+    return None if value is None else check_positive(name, value)
 
 
 def default_eta(docs: Docs, num_topics: int, usual: float = 0.4) -> float:
@@ -78,9 +78,9 @@ def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None) -> Array:
 def gamma_priors(alpha: float, eta: float | None, rate: float) -> dict[str, float | None]:
     """The checked settings of a Poisson factorization."""
     return {
-        "alpha": positive("alpha", alpha),
+        "alpha": check_positive("alpha", alpha),
         "eta": optional("eta", eta),
-        "rate": positive("rate", rate),
+        "rate": check_positive("rate", rate),
     }
 
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from topica.corpus.covariates.formula import Formula
 from topica.fitted.fit import Fit
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs, covariate_key
 
 INTERCEPT_ONLY = "~ 1"
@@ -25,7 +25,7 @@ def prevalence_settings(prevalence: str, effect_scale: float) -> dict[str, Any]:
             "; put the covariates in the corpus's metadata, and name them"
         )
     Formula(prevalence)
-    return {"prevalence": prevalence, "effect_scale": positive("effect_scale", effect_scale)}
+    return {"prevalence": prevalence, "effect_scale": check_positive("effect_scale", effect_scale)}
 
 
 def regression(docs: Docs, num_topics: int, prevalence: str, effect_scale: float) -> Array:

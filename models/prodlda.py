@@ -11,7 +11,7 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from topica.fitted.model import Model
-from topica.inference.options import positive, whole
+from topica.inference.options import check_integer, check_positive
 from topica.inference.tracing.docs import Docs
 
 
@@ -76,7 +76,10 @@ class ProdLDA(Model):
     def __init__(
         self, num_topics: int = 10, *, hidden: int = 100, scale: float = 5.0, seed: int = 0
     ) -> None:
-        settings = {"hidden": whole("hidden", hidden), "scale": positive("scale", scale)}
+        settings = {
+            "hidden": check_integer("hidden", hidden),
+            "scale": check_positive("scale", scale),
+        }
         super().__init__(
             prodlda, num_topics, seed=seed, guide=encoder, adapter=pure_topics, settings=settings
         )

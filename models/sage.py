@@ -5,7 +5,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from topica.fitted.model import Model
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.content import (
@@ -84,8 +84,8 @@ class SAGE(Model):
     ) -> None:
         settings = {
             "content": check_content(content),
-            "topic_scale": positive("topic_scale", topic_scale),
-            "content_scale": positive("content_scale", content_scale),
+            "topic_scale": check_positive("topic_scale", topic_scale),
+            "content_scale": check_positive("content_scale", content_scale),
             "alpha": optional("alpha", alpha),
         }
         super().__init__(sage, num_topics, seed=seed, settings=settings)

@@ -5,7 +5,7 @@ import numpy as np
 import numpyro
 
 from topica.fitted.model import Model
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
 from topica.likelihoods import Admixture
 from topica.models.content import (
@@ -108,7 +108,7 @@ class STM(Model):
         settings = prevalence_settings(formula, effect_scale) | {
             "prevalence": prevalence,
             "content": None if content is None else check_content(content),
-            "content_scale": positive("content_scale", content_scale),
+            "content_scale": check_positive("content_scale", content_scale),
             "eta": optional("eta", eta),
         }
         super().__init__(stm, num_topics, seed=seed, settings=settings)

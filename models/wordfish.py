@@ -18,7 +18,7 @@ from topica.corpus.align import align
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.topics import printable
-from topica.inference.options import positive
+from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs, Groups
 from topica.likelihoods import Admixture
 from topica.models.scaling import (
@@ -212,7 +212,7 @@ class Wordfish(ScalingModel):
         scale: float = 3.0,
         seed: int = 0,
     ) -> None:
-        own = {"scale": positive("scale", scale)}
+        own = {"scale": check_positive("scale", scale)}
         super().__init__(wordfish, 1, author, anchors, log_counts, own, seed=seed, guide=AutoDelta)
 
     def fit(self, corpus: Any, *, tol: float = TOL, **options: Any) -> Fit:

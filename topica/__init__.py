@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from topica.inference.runtime.hosts import join_cluster as join_cluster
     from topica.likelihoods import Admixture as Admixture
     from topica.likelihoods import GaussianFactors as GaussianFactors
+    from topica.likelihoods import Likelihood as Likelihood
     from topica.likelihoods import Mixture as Mixture
     from topica.likelihoods import PoissonFactors as PoissonFactors
     from topica.likelihoods.paths import PathMixture as PathMixture
@@ -63,11 +64,17 @@ if TYPE_CHECKING:
     from topica.reports.page import Report as Report
     from topica.reports.tables import export as export
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "topica.corpus": ["Corpus"],
-    "topica.likelihoods": ["Admixture", "GaussianFactors", "Mixture", "PoissonFactors"],
+    "topica.likelihoods": [
+        "Admixture",
+        "GaussianFactors",
+        "Likelihood",
+        "Mixture",
+        "PoissonFactors",
+    ],
     "topica.corpus.storage.disk": ["DiskCorpus"],
     "topica.likelihoods.paths": ["PathMixture"],
     "topica.inference.runtime.hosts": ["join_cluster"],

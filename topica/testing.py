@@ -16,8 +16,9 @@ from scipy.optimize import linear_sum_assignment
 from topica.corpus import Corpus
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
+from topica.inference.problem import Stop
 from topica.inference.runtime import compilation
-from topica.inference.tracing.program import unchecked
+from topica.inference.tracing.program import exclusive
 from topica.models.loading import load
 from topica.models.scaling import ScalingFit
 from topica.models.wordfish import WordfishFit
@@ -89,7 +90,7 @@ def _rows(fit: Fit, name: str, array: np.ndarray, shape: tuple[int, int]) -> Non
 
 
 def _arrays(fit: Fit, corpus: Corpus) -> None:
-    _require("diverged at" not in fit.stop_reason, f"the fit {fit.stop_reason}")
+    _require(fit._record.stop is not Stop.DIVERGED, f"the fit {fit.stop_reason}")
     record = fit._record  # a model without topics shows neither array
     _rows(fit, "topic_word", record.topic_word, (fit.num_topics, len(corpus.vocabulary)))
     _rows(fit, "doc_topic", record.doc_topic, (len(corpus), fit.num_topics))
@@ -201,7 +202,7 @@ def _lowering(fit: Fit, corpus: Corpus) -> None:
     _require(steps, "a fit must run compiled steps")
     for function, *args in steps.values():
         try:
-            with unchecked():
+            with exclusive():
                 step = jax.jit(lambda *a, f=function: jax.tree.leaves(f(*a)))
                 jax.export.export(step, platforms=["cuda", "tpu"])(*compilation.abstract(args))
         except (NotImplementedError, ValueError) as error:

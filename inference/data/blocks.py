@@ -14,12 +14,13 @@ from scipy import sparse
 from topica.corpus.storage import mapped
 from topica.inference.runtime import sharding
 from topica.inference.tracing.docs import Block
+from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.structure import ModelStructure, example, float_type
 from topica.likelihoods.layout import SparseCounts, choose_layout, pack, round_up, with_targets
 
-DENSE_BYTES = 16 * 2**20
-TABLE_BYTES = 32 * 2**20
-CHUNK_DOCS = 4096
+DENSE_BYTES = 16 * 2**20  # of a block's dense counts, of which a step makes several copies
+TABLE_BYTES = 32 * 2**20  # of the topics of a block's groups, likewise
+CHUNK_DOCS = 4096  # new documents that are inferred at once
 RUN = 64  # the most neighbouring documents that go to a block or a device together
 
 
@@ -123,6 +124,18 @@ class OnDemand(Sequence[Any]):
                 yield pending.result()
 
 
+def check_counts(plan: Plan, counts: sparse.csr_array) -> None:
+    # A closed-form mode minimises a divergence that is defined for any weights.
+    if plan.point and plan.traits.mode_update:
+        return
+    fractions = np.flatnonzero(counts.data % 1) if counts.dtype.kind == "f" else np.zeros(0, int)
+    if len(fractions) and any(plan.sites[name].discrete for name in plan.words):
+        raise ValueError(
+            f"this model needs whole counts, but {len(fractions):,} entries are fractions, such as "
+            f"{counts.data[fractions[0]]:g}; give raw counts, or use NMF or LSA for tf-idf weights"
+        )
+
+
 def in_memory(counts: Any) -> sparse.csr_array:
     return counts if sparse.issparse(counts) else counts[np.arange(counts.shape[0])]
 
@@ -148,7 +161,7 @@ def batches(data: Data, size: int, num_topics: int, *, head: bool, seed: int = 0
     return _build(data, rows, None, num_topics, head=head, lazy=on_disk and size < data.num_docs)
 
 
-def whole(data: Data, num_topics: int, *, head: bool) -> Block:
+def single_block(data: Data, num_topics: int, *, head: bool) -> Block:
     """The corpus as one block, however many groups it has."""
     return _build(data, [np.arange(data.num_docs)], None, num_topics, head=head).blocks[0]
 
@@ -192,8 +205,8 @@ def _build(
     **how: bool,
 ) -> Batches:
     """A process reads and packs the documents of its own devices alone."""
-    spread, dtype = sharding.current(), float_type()
-    shards, own = len(spread.devices), spread.own
+    mesh, dtype = sharding.current(), float_type()
+    shards, own = len(mesh.devices), mesh.local_shards
     places = [owners(r, data.num_docs) == np.arange(shards)[:, None] for r in rows]
     height = max(math.ceil((size or 0) / shards), *(int(x.sum(1).max()) for x in places))
     slots = [(x * (height * np.arange(shards)[:, None] + x.cumsum(1) - 1)).sum(0) for x in places]
@@ -224,15 +237,15 @@ def _build(
 
     parts: Any = OnDemand(read, len(rows) * len(own))
     parts = parts if lazy else list(parts)
-    given = {"on_cpu": spread.on_cpu, "resident": 2 if lazy else len(rows), **how}
-    layout = choose_layout(parts, num_topics, gathered=spread.gathered, **given)  # type: ignore[arg-type]
+    given = {"on_cpu": mesh.on_cpu, "resident": 2 if lazy else len(rows), **how}
+    layout = choose_layout(parts, num_topics, gathered=mesh.gathered, **given)  # type: ignore[arg-type]
     packed: Any = OnDemand(lambda number: pack(parts[number], layout, dtype), len(parts))
-    if spread.on_cpu and not (lazy or how.get("coarse")):
-        packed = with_targets(list(packed), spread.gathered)
+    if mesh.on_cpu and not (lazy or how.get("coarse")):
+        packed = with_targets(list(packed), mesh.gathered)
 
     def block(i: int) -> Block:
         with jax.enable_x64(dtype == np.float64):  # another thread has its own setting
-            return spread.joined([shard(i, s, packed[i * len(own) + j]) for j, s in enumerate(own)])
+            return mesh.joined([shard(i, s, packed[i * len(own) + j]) for j, s in enumerate(own)])
 
     if not lazy:
         return Batches(list(map(block, range(len(rows)))), rows, slots, height * shards)

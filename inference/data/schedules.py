@@ -1,67 +1,108 @@
-"""The fast engine for documents that are read a block at a time, and then forgotten.
+"""Which documents each step of a pass sees, and whether their factors are kept."""
 
-Each visit infers a block's documents afresh (Hoffman, Blei and Bach 2010), so memory does not grow
-with the corpus, and a fit can go on with new documents.
-"""
-
-from collections.abc import Iterator
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from topica.inference.checkpoint import Snapshot
-from topica.inference.init.sites import initializer, thawed
-from topica.inference.loop import State, checked
-from topica.inference.posterior.factors import Factors
-from topica.inference.svi.coordinate import Coordinate, fold_in
+from topica.corpus.storage.mapped import MappedCounts
+from topica.inference.data import blocks
+from topica.inference.data.blocks import Batches, Data
 from topica.inference.tracing.docs import Block
+from topica.inference.tracing.plan import Plan
 
-VISIT_STEPS, FINAL_STEPS = 10, 20  # on a block's documents: in a pass, and for the result
+STREAM_SIZE = 8192  # documents in a block from disk; a corpus no larger is read whole
+STREAM_STEPS = 12  # the fewest in a pass from disk, so that one pass can be judged alone
+BLACK_BOX_SIZE = 256  # its steps are small, so it needs many
 
 
-class Streaming(Coordinate):
-    minibatch = True
-    earlier: tuple[Factors, int] | None = None  # a fit to go on from, and its number of documents
+class Visit(NamedTuple):
+    slot: int  # where the state keeps these documents' factors
+    block: Any  # a Block, or under accumulation a list of them
 
-    def prepare(self) -> None:
-        super().prepare()
-        # A pass of many steps is smooth enough to be judged alone.
-        self.window = 1 if len(self.batches.blocks) >= 10 else self.window
 
-    def initial(self, blocks: int | None = 1) -> State:
-        return super().initial(blocks)
+@dataclass(frozen=True)
+class Schedule:
+    batches: Batches
+    stochastic: ClassVar[bool] = False  # a step sees only part of the corpus
+    keeps_local: ClassVar[bool] = True
+    accumulates: ClassVar[bool] = False
 
-    def begin(self, start: np.ndarray) -> None:
-        super().begin(start)
-        if self.earlier is not None:
-            factors, seen = self.earlier
-            shared = thawed(self.plan, self.batches.blocks[0], factors, self.state.shared)
-            self.state, self.visits = self.state._replace(shared=shared), seen // self.batches.size
+    def order(self, rng: np.random.Generator) -> Sequence[int]:
+        return rng.permutation(len(self.batches.blocks)).tolist() if self.stochastic else [0]
 
-    def _minibatch_pass(self) -> float:
-        state, reports = self.state, []
-        for block in self.batches.visit(self.rng.permutation(len(self.batches.blocks))):
-            state = state._replace(local=(self._inferred(block, state.shared, VISIT_STEPS),))
-            state, _, report = self._step(state, self._next_visit(), block=block)
-            reports.append(report)
-        objective = checked(self.plan, reports)
-        self.state = state
-        return objective
+    def visits(self, order: Sequence[int]) -> Iterator[Visit]:
+        for i, block in zip(order, self.batches.visit(order), strict=True):
+            yield Visit(i if self.keeps_local else 0, block)
 
-    def finish(self) -> None:
-        """`documents` infers them as they are read."""
+    def blocks(self) -> Iterator[Block]:
+        return self.batches.visit(range(len(self.batches.blocks)))
 
-    def documents(self) -> Iterator[tuple[Block, Factors]]:
-        for block in self.batches.visit(range(len(self.batches.blocks))):
-            yield block, self._inferred(block, self.state.shared, FINAL_STEPS)
 
-    def snapshot(self) -> Any:
-        return super().snapshot()._replace(local=[])
+class Full(Schedule):
+    """Each step sees the whole corpus, as one block."""
 
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot._replace(local=super().snapshot().local))
 
-    def _inferred(self, block: Block, shared: Factors, steps: int) -> Factors:
-        # Its faults are left for the summary to raise: reading them would stall the device.
-        first = initializer(self.plan, block, shared)(block, shared, np.int32(0))[0]
-        return fold_in(self.plan, block, shared, first, self.noise, steps)
+class Accumulated(Schedule):
+    """Each step sees the whole corpus, a few groups at a time."""
+
+    accumulates = True
+
+    def visits(self, order: Sequence[int]) -> Iterator[Visit]:
+        yield Visit(0, self.batches.blocks)
+
+
+class Minibatch(Schedule):
+    """Each step sees one block of a fixed random partition."""
+
+    stochastic = True
+
+
+class Streamed(Minibatch):
+    """Each visit infers its documents afresh (Hoffman, Blei and Bach 2010).
+
+    So memory does not grow with the corpus, and a fit can go on with new documents.
+    """
+
+    keeps_local = False
+
+
+def choose(plan: Plan, data: Data, size: int, num_topics: int, seed: int) -> Schedule:
+    """The schedule for blocks of at most `size` documents."""
+    batches = blocks.batches(data, size, num_topics, head=plan.dense_head, seed=seed)
+    if plan.general:
+        return Minibatch(batches)
+    if (batches.streamed or data.seen) and not (plan.closed_form or plan.moves):
+        return Streamed(batches)
+    if len(batches.blocks) == 1:
+        return Full(batches)
+    return Accumulated(batches) if size >= data.num_docs else Minibatch(batches)
+
+
+def block_size(plan: Plan, data: Data, asked: int | None) -> int:
+    size = asked or data.num_docs
+    if plan.coupled and data.groups is not None:
+        raise ValueError(
+            "this program ties documents together, so docs.groups cannot part them; use docs.factor"
+        )
+    if plan.moves and (size < data.num_docs or data.groups is not None):
+        raise ValueError(
+            "this program's structure moves compare the whole corpus's ELBO, so it needs all the "
+            "documents at once; leave out batch_size=, and use docs.factor for docs.groups"
+        )
+    if plan.coupled or plan.closed_form:
+        if size < data.num_docs:
+            why = "ties documents together" if plan.coupled else "has closed-form updates"
+            raise ValueError(f"this program {why}, so it needs them all; leave out batch_size=")
+        return data.num_docs
+    if asked is None:
+        streams = isinstance(data.counts, MappedCounts) and data.num_docs > STREAM_SIZE
+        if plan.general:
+            size = BLACK_BOX_SIZE
+        elif streams and not plan.moves and data.groups is None:
+            size = min(STREAM_SIZE, math.ceil(data.num_docs / STREAM_STEPS))
+        if plan.structure.dense:
+            size = min(size, blocks.dense_limit(data.counts.shape[1]))
+    return min(size, data.num_docs)

@@ -24,11 +24,9 @@ from topica.inference.runtime import compilation, sharding
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Site, Trace, support_of, unwrap
-from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
-from topica.likelihoods.distributions import TopicLikelihood
-from topica.likelihoods.paths import PathMixture
+from topica.likelihoods import Likelihood
 
-FIRST_SCALE = 0.1
+FIRST_SCALE = 0.1  # of a Gaussian factor, as in NumPyro's AutoNormal
 
 
 def initializer(plan: Plan, block: Block, known: Factors) -> compilation.Executable:
@@ -42,29 +40,29 @@ def initializer(plan: Plan, block: Block, known: Factors) -> compilation.Executa
         }
         if plan.guide is not None:
             guide = plan.guide.program
-            own = guide.trace(block, *centres(known), fill=_typical, key=key)
+            guide_trace = guide.trace(block, *centres(known), fill=_typical, key=key)
             for name, site in guide.sites.items():
                 if site.kind == "param" and name not in known:
-                    new[name] = _factor(plan, site, own[name])
+                    new[name] = _factor(plan, site, guide_trace[name])
         new = {name: factor for name, factor in new.items() if factor is not None}
         # A first value that reads the data must still be the same on every device.
         new |= sharding.mean({n: f for n, f in new.items() if not plan.all_sites[n].local})
-        return new, faults(plan, trace, block)
+        return new, check_arguments(plan, trace, block)
 
     return compilation.executable(
         ("initial", plan.identity), build, block, known, np.int32(0), work="brief"
     )
 
 
-def initial(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
+def init_factors(plan: Plan, block: Block, known: Factors, seed: int = 0) -> Factors:
     """A factor near the prior's mean for each site that is not `known`."""
-    new, found = initializer(plan, block, known)(block, known, np.int32(seed % 2**31))
-    raise_faults(found)
+    new, failed = initializer(plan, block, known)(block, known, np.int32(seed % 2**31))
+    raise_failed(failed)
     return new
 
 
-def thawed(plan: Plan, block: Block, fitted: Factors, fresh: Factors) -> Factors:
-    """A fit's global factors as an engine holds them, with its params unconstrained again.
+def unconstrain(plan: Plan, block: Block, fitted: Factors, fresh: Factors) -> Factors:
+    """A fit's global factors as an algorithm holds them, with its params unconstrained again.
 
     A constraint may depend on the corpus. A value that it now excludes is taken from `fresh`.
     """
@@ -78,17 +76,19 @@ def thawed(plan: Plan, block: Block, fitted: Factors, fresh: Factors) -> Factors
 
     shared = {name: fitted[name] for name in plan.routes if not plan.sites[name].local}
     shared = jax.tree.map(lambda x: np.asarray(x, block.weight.dtype), shared)
-    return compilation.call(("thaw", plan.identity), build, block, shared, fresh, work="brief")
+    return compilation.call(
+        ("unconstrain", plan.identity), build, block, shared, fresh, work="brief"
+    )
 
 
-def balanced(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:
+def balance_scales(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:
     """`shared`, with first Gamma topics rescaled to where they balance Gamma shares.
 
     A Poisson fixes only the product of the two scales, and updates trade one for the other slowly.
     With x and y as multiples of the priors' means, and a and b as the priors' total shapes, the
     ELBO is highest where a (x - 1) = b (y - 1) and x y gives the documents their length.
     """
-    if plan.likelihood is not PoissonFactors or plan.general or plan.structure.grouped:
+    if not plan.traits.exposure or plan.general or plan.structure.grouped:
         return shared
     flows = plan.structure.flows[plan.words[0]]
     name = flows["topics"].same or ""
@@ -106,9 +106,9 @@ def balanced(plan: Plan, block: Block, shared: Factors, local: Factors) -> Facto
     return {**shared, name: topics._replace(rate=topics.rate / y)}
 
 
-def faults(plan: Plan, trace: Trace, block: Block) -> dict[str, Array]:
+def check_arguments(plan: Plan, trace: Trace, block: Block) -> dict[str, Array]:
     """Messages, each with whether it applies. JAX would otherwise clamp, or return nonsense."""
-    found = {}
+    failed = {}
     for name, site in plan.sites.items():
         if site.family is None or name in plan.masked:
             continue
@@ -118,40 +118,23 @@ def faults(plan: Plan, trace: Trace, block: Block) -> dict[str, Array]:
             # Rounding breaks the exact equalities that matrices and simplexes are held to.
             if not constraints.is_dependent(constraint) and not constraint.event_dim:
                 text = f"site {name!r}: {type(fn).__name__}'s {argument} must be {constraint}"
-                found[text] = ~jnp.all(constraint(value))
-        if isinstance(fn, TopicLikelihood):
-            found.update(_likelihood_faults(name, fn))
+                failed[text] = ~jnp.all(constraint(value))
+        if isinstance(fn, Likelihood):
+            for need, met in fn.check_arguments().items():
+                failed[f"site {name!r}: {type(fn).__name__} needs {need}"] = ~jnp.all(met)
         elif site.kind == "observed" and not constraints.is_dependent(fn.support):
             inside = fn.support(msg["value"])
             if site.axis == 0 and jnp.shape(inside)[:1] == block.weight.shape:
                 inside = inside.reshape(len(inside), -1).all(1) | (block.weight == 0)
             text = f"site {name!r} observes values that {type(fn).__name__} cannot produce"
-            found[text] = ~jnp.all(inside)
-    return sharding.anywhere(found)
+            failed[text] = ~jnp.all(inside)
+    return sharding.anywhere(failed)
 
 
-def raise_faults(found: dict[str, Any]) -> None:
-    for text, applies in found.items():
+def raise_failed(failed: dict[str, Any]) -> None:
+    for text, applies in failed.items():
         if applies:
             raise ValueError(text)
-
-
-def _likelihood_faults(name: str, fn: TopicLikelihood) -> dict[str, Array]:
-    prefix, found = f"site {name!r}: {type(fn).__name__} needs", {}
-    parts = {"shares": fn.shares, "topics": fn.topics}
-    if isinstance(fn, PathMixture):
-        parts["weights"], parts["shares"] = fn._apart(fn.shares)
-    for part, value in parts.items():
-        if not isinstance(fn, GaussianFactors):
-            found[f"{prefix} {part} that are not negative"] = (value < 0).any()
-        summing = isinstance(fn, Admixture | Mixture | PathMixture)
-        if summing and not (fn.normalize and part == "topics"):
-            text = f"{prefix} each row of its {part} to sum to 1; normalise, or use PoissonFactors"
-            found[text] = (jnp.abs(value.sum(-1) - 1) > 1e-2).any()
-    if fn.group is not None:
-        text = f"{prefix} group codes from 0 to {len(fn.topics) - 1}, one for each set of topics"
-        found[text] = ((fn.group < 0) | (fn.group >= len(fn.topics))).any()
-    return found
 
 
 def _typical(msg: dict[str, Any]) -> Array:

@@ -2,7 +2,8 @@
 
 import math
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +15,13 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.infer import NUTS
 
 from topica.inference.data import blocks
-from topica.inference.loop import progress_bar
+from topica.inference.loop import progress_bar, uninterrupted
+from topica.inference.mcmc.relabelling import Chains, align, problems
 from topica.inference.options import Options
-from topica.inference.posterior.factors import Dirichlet, Factors, conjugate_prior
+from topica.inference.posterior.factors import Dirichlet, Factors, Point, Samples, conjugate_prior
+from topica.inference.problem import Problem, Result, Run, Stop
 from topica.inference.runtime import compilation, hosts, memory, sharding
+from topica.inference.tracing.axes import name_axes
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.program import Trace, Values, log_prob, support_of
@@ -25,12 +29,52 @@ from topica.inference.tracing.structure import float_type
 
 CHUNK = 10  # iterations between chances to report progress or to stop
 CHAINS = "<chains>"  # the key of what is sharded
-TARGET_ACCEPTANCE = 0.85
+TARGET_ACCEPTANCE = 0.85  # above NumPyro's 0.8, since sparse simplexes have sharp corners
 
 
-class Chains(NamedTuple):
-    draws: dict[str, np.ndarray]  # (chains, draws, ...) for latent and deterministic sites
-    diverging: np.ndarray  # (chains, draws)
+def stage(run: Run) -> Run:
+    """Replace the SVI result with the pooled draws of chains that start from it."""
+    problem, svi = run.problem, run.result
+    assert svi is not None
+    if svi.stop.aborted:
+        reason = f"NUTS did not run, and this is its SVI start: {svi.reason}"
+        return replace(run, result=replace(svi, reason=reason))
+    plan, chains = problem.plan, None
+    with suppress(KeyboardInterrupt):
+        with sharding.over(jax.local_devices()[:1]):  # every device gets all the documents
+            block = blocks.single_block(
+                problem.data, problem.task.num_topics, head=not plan.structure.grouped
+            )
+        chains = sample(plan, block, svi.factors, svi.estimates, problem.options, problem.seed)
+    if chains is None:
+        reason = "interrupted before NUTS drew anything; this is its SVI start"
+        return replace(run, result=replace(svi, stop=Stop.INTERRUPTED, reason=reason))
+    with uninterrupted():
+        return replace(run, result=_pool(problem, svi, chains))
+
+
+def _pool(problem: Problem, svi: Result, chains: Chains) -> Result:
+    plan, options = problem.plan, problem.options
+    topic_word, doc_topic = align(
+        chains.draws,
+        name_axes(problem.task, plan),
+        lambda draw: problem.adapt(svi.estimates | draw),
+        svi.topic_word,
+    )
+    means = {name: np.asarray(x.mean((0, 1), float), x.dtype) for name, x in chains.draws.items()}
+    factors: Factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
+    for name, x in chains.draws.items():
+        factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if plan.sites[name].local else x)
+    doubts, drawn = problems(chains), chains.diverging.shape[1]
+    stop = Stop.UNMIXED if doubts else Stop.CONVERGED
+    if drawn < options.num_samples:
+        stop, doubts = Stop.INTERRUPTED, ["it was interrupted", *doubts]
+    reason = f"NUTS drew {drawn} samples in each of {options.num_chains} chains"
+    reason += f", but {' and '.join(doubts)}" * bool(doubts)
+    estimates = svi.estimates | means
+    return Result(
+        factors, estimates, topic_word, doc_topic, svi.objectives, stop, reason, chains.diverging
+    )
 
 
 def require_memory(plan: Plan, data: blocks.Data, options: Options) -> None:
@@ -90,8 +134,8 @@ def sample(
                 state.diverging,
             )
 
-        found = lax.map(lambda state: lax.scan(one, state, length=CHUNK), states[CHAINS])
-        return [{CHAINS: part} for part in found]
+        outputs = lax.map(lambda state: lax.scan(one, state, length=CHUNK), states[CHAINS])
+        return [{CHAINS: part} for part in outputs]
 
     devices = options.devices or jax.devices()
     if not sharding.DeviceMesh(
@@ -171,12 +215,14 @@ def _position(plan: Plan, fixed: Any, values: Values, key: Array) -> dict[str, A
         for name, x in values.items()
     }
     trace, position = plan.structure.program.trace(block, {**params, **inside}), {}
-    for (name, value), own in zip(inside.items(), jax.random.split(key, len(inside)), strict=True):
+    for (name, value), site_key in zip(
+        inside.items(), jax.random.split(key, len(inside)), strict=True
+    ):
         if name in widths:
             raw = jnp.log(value)
         else:
             raw = plan.sites[name].held(
                 biject_to(support_of(trace[name])).inv(trace[name]["value"])
             )
-        position[name] = raw + 0.1 * jax.random.normal(own, raw.shape)
+        position[name] = raw + 0.1 * jax.random.normal(site_key, raw.shape)
     return position

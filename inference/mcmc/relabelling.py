@@ -1,15 +1,19 @@
 """Pooling chains: aligning topic labels and signs, and saying when the chains disagree."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpyro.diagnostics import split_gelman_rubin
 from scipy.optimize import linear_sum_assignment
 
-from topica.inference.mcmc.nuts import Chains
-
-R_HAT_LIMIT = 1.05
+R_HAT_LIMIT = 1.05  # for the 99th percentile of a site's values
 Arrays = tuple[np.ndarray, np.ndarray]
+
+
+class Chains(NamedTuple):
+    draws: dict[str, np.ndarray]  # (chains, draws, ...) for latent and deterministic sites
+    diverging: np.ndarray  # (chains, draws)
 
 
 def align(
@@ -41,11 +45,11 @@ def align(
 
 def problems(chains: Chains) -> list[str]:
     """Reasons not to trust the draws."""
-    found = []
+    reasons = []
     if count := int(chains.diverging.sum()):
-        found.append(f"{count} of {chains.diverging.size} transitions diverged")
+        reasons.append(f"{count} of {chains.diverging.size} transitions diverged")
     if chains.diverging.shape[1] < 4:
-        return [*found, "there are too few draws to compute R-hat"]
+        return [*reasons, "there are too few draws to compute R-hat"]
     worst = {}
     for name, x in chains.draws.items():
         flat = x.reshape(*x.shape[:2], -1)
@@ -55,8 +59,8 @@ def problems(chains: Chains) -> list[str]:
         worst[name] = float(np.quantile(np.nan_to_num(r_hat, nan=1.0), 0.99)) if r_hat.size else 1.0
     name = max(worst, key=worst.__getitem__)
     if worst[name] > R_HAT_LIMIT:
-        found.append(f"R-hat reaches {worst[name]:.3g} in site {name!r}, so the chains disagree")
-    return found
+        reasons.append(f"R-hat reaches {worst[name]:.3g} in site {name!r}, so the chains disagree")
+    return reasons
 
 
 def _relabel(

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
 
-from topica.inference.posterior.special import digamma, lgamma
 from topica.inference.tracing.program import Site, parameter, unwrap
+from topica.likelihoods.special import digamma, lgamma
 
 
 class Dirichlet(NamedTuple):

@@ -16,8 +16,6 @@ from topica.inference.runtime import memory
 from topica.inference.tracing.dependence import COUNTS
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.program import unwrap
-from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
-from topica.likelihoods.paths import PathMixture
 
 
 def simulate(
@@ -35,12 +33,12 @@ def simulate(
             )
     words = plan.words[0]
     rng = np.random.default_rng([seed, 2])
-    sparse_sampler = plan.likelihood in (Admixture, Mixture, PathMixture, PoissonFactors)
+    sparse_sampler = plan.traits.samples_sparsely
     cleared = _Unobserved(plan.structure.program.function, keep=words if sparse_sampler else None)
     program = dataclasses.replace(plan.structure.program, function=cleared)
-    whole = sparse_sampler or plan.coupled
+    at_once = sparse_sampler or plan.coupled
     batches = wordless(
-        data, lengths, data.num_docs if whole else blocks.dense_limit(data.counts.shape[1])
+        data, lengths, data.num_docs if at_once else blocks.dense_limit(data.counts.shape[1])
     )
     shared = {n: x for n, x in given.items() if n in plan.sites and not plan.sites[n].local}
     local = {n: x for n, x in given.items() if n in plan.sites and plan.sites[n].local}
@@ -50,17 +48,17 @@ def simulate(
         values = jax.tree.map(jax.numpy.asarray, {**shared, **batches.take(local, i)})
         trace = program.trace(block, values, key=key)
         if sparse_sampler:
-            own = lengths[np.asarray(block.index)]
-            parts.append(_sample(unwrap(trace[words]["fn"]), own, rng)[: len(rows)])
+            counts = unwrap(trace[words]["fn"]).sample_sparse(lengths[np.asarray(block.index)], rng)
+            parts.append(sparse.csr_array(counts)[: len(rows)])
         else:
             parts.append(sparse.csr_array(np.asarray(trace[words]["value"])[: len(rows)]))
-        found = {
+        sites = {
             name: np.asarray(site.held(trace[name]["value"]))
             for name, site in plan.sites.items()
             if name != words and site.family is not dist.Unit
         }
-        shared = {name: x for name, x in found.items() if not plan.sites[name].local}
-        drawn.append({name: x for name, x in found.items() if name not in shared})
+        shared = {name: x for name, x in sites.items() if not plan.sites[name].local}
+        drawn.append({name: x for name, x in sites.items() if name not in shared})
     counts = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(batches.rows))]
     return counts, {**shared, **batches.gather(drawn)}
 
@@ -74,9 +72,9 @@ def _check(plan: Plan, data: blocks.Data) -> None:
             f"site {site.name!r} reads the counts that it would draw; for a document's total, "
             "use docs.lengths"
         )
-    if plan.likelihood is GaussianFactors:
+    if not site.discrete:
         size = 24 * data.num_docs * data.counts.shape[1]
-        memory.require(size, "a Gaussian likelihood's dense draw", "simulate fewer documents")
+        memory.require(size, "a dense draw of real weights", "simulate fewer documents")
 
 
 class _Unobserved(Messenger):
@@ -88,36 +86,3 @@ class _Unobserved(Messenger):
         observed = msg["type"] == "sample" and msg["is_observed"]
         if observed and msg["name"] != self.keep and not isinstance(unwrap(msg["fn"]), dist.Unit):
             msg["value"], msg["is_observed"] = None, False
-
-
-def _sample(fn: Any, lengths: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
-    """Counts token by token, in memory that follows the non-zeros."""
-    topics = np.asarray(fn.topics, float).reshape(-1, *fn.topics.shape[-2:])
-    shares = np.broadcast_to(np.asarray(fn.shares, float), (len(lengths), fn.shares.shape[-1]))
-    group = np.zeros(len(lengths), int) if fn.group is None else np.asarray(fn.group)
-    if fn.total_count is not None:
-        lengths = np.broadcast_to(np.asarray(fn.total_count), lengths.shape)
-    lengths = np.rint(lengths).astype(np.int64)
-    if isinstance(fn, PoissonFactors):
-        rates = shares * topics.sum(2)[group]
-        what = "the tokens that these rates imply"
-        memory.require(40 * rates.sum(), what, "use smaller priors", memory.host_available())
-        tokens = rng.poisson(rates)
-    elif isinstance(fn, PathMixture):
-        weights, levels = (x / x.sum(1, keepdims=True) for x in fn._apart(shares))
-        nodes = fn.paths[rng.multinomial(1, weights).argmax(1)]
-        tokens = np.zeros((len(lengths), topics.shape[1]), np.int64)
-        np.put_along_axis(tokens, nodes, rng.multinomial(lengths, levels), 1)
-    elif isinstance(fn, Mixture):
-        tokens = rng.multinomial(1, shares / shares.sum(1, keepdims=True)) * lengths[:, None]
-    else:
-        tokens = rng.multinomial(lengths, shares / shares.sum(1, keepdims=True))
-    rows, words = [], []
-    for g, table in enumerate(topics):
-        members = np.flatnonzero(group == g)
-        for k, cumulative in enumerate(table.cumsum(1)):
-            rows.append(np.repeat(members, tokens[members, k]))
-            words.append(np.searchsorted(cumulative, cumulative[-1] * rng.random(len(rows[-1]))))
-    index = np.concatenate(rows), np.concatenate(words)
-    shape = len(lengths), topics.shape[2]
-    return sparse.csr_array((np.ones(len(index[0]), np.int32), index), shape)

@@ -1,4 +1,4 @@
-"""From an engine's state to a posterior in host memory that needs no counts."""
+"""From an algorithm's state to a posterior in host memory that needs no counts."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,8 +12,7 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from topica.inference.data.blocks import Batches
-from topica.inference.init.sites import faults, raise_faults
-from topica.inference.loop import Diverged
+from topica.inference.init.sites import check_arguments, raise_failed
 from topica.inference.posterior.factors import (
     Dirichlet,
     Factors,
@@ -25,6 +24,7 @@ from topica.inference.posterior.factors import (
     centres,
 )
 from topica.inference.runtime import compilation, sharding
+from topica.inference.svi.state import Diverged
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Site, parameter, unwrap
@@ -44,28 +44,30 @@ def summarise(
     Optimised values become Points, and the guide's sites take factors read from the guide. A value
     that is not finite raises Diverged.
     """
-    sites, found = plan.all_sites, list[Any]()
+    sites, fetched = plan.all_sites, list[Any]()
 
     def by_block() -> Iterator[list[Any]]:
         for i, (block, local) in enumerate(documents):
             factors = {**shared, **local}
             new, estimates, flags = reader(plan, block, factors, draws)(block, factors)
-            raise_faults(flags)
+            raise_failed(flags)
             parts = {**factors, **new}, estimates
             if i == 0:
-                found[:] = _fetched(parts, [name for name in sites if not sites[name].local])
+                fetched[:] = _fetched(parts, [name for name in sites if not sites[name].local])
             yield _fetched(parts, [name for name in sites if sites[name].local])
 
     joined = batches.gather(by_block())
-    return {**found[0], **joined[0]}, {**found[1], **joined[1]}
+    return {**fetched[0], **joined[0]}, {**fetched[1], **joined[1]}
 
 
 def _fetched(parts: tuple[Factors, Factors], names: list[str]) -> list[Any]:
-    found = sharding.fetch([{name: part[name] for name in names if name in part} for part in parts])
-    for name, value in found[1].items():
+    fetched = sharding.fetch(
+        [{name: part[name] for name in names if name in part} for part in parts]
+    )
+    for name, value in fetched[1].items():
         if not np.isfinite(value).all():
             raise Diverged(repr(name))
-    return found
+    return fetched
 
 
 def reader(
@@ -92,7 +94,7 @@ def _read(plan: Plan, draws: bool, block: Block, factors: Factors) -> tuple[Any,
         if site.kind != "observed"
     }
     new.update({n: Point(x) for n, x in estimates.items() if isinstance(factors.get(n), Raw)})
-    return new, estimates, faults(plan, trace, block)
+    return new, estimates, check_arguments(plan, trace, block)
 
 
 def _from_guide(plan: Plan, block: Block, factors: Factors, draws: bool) -> Factors:

@@ -13,10 +13,10 @@ from typing import Any, Literal
 import jax
 
 from topica.inference.runtime import sharding
-from topica.inference.tracing.program import unchecked
+from topica.inference.tracing.program import exclusive
 
 Work = Literal["sparse", "dense", "brief"]
-CAPACITY = 64
+CAPACITY = 64  # a fit and its transform use about eight
 _ONLY_PRODUCTS = "xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_DOT"
 _executables: OrderedDict[Hashable, "Executable"] = OrderedDict()
 
@@ -26,10 +26,10 @@ class Executable:
 
     def __init__(self, function: Callable[..., Any], args: Any, work: Work) -> None:
         options: dict[str, Any] = {}
-        self._spread = spread = sharding.current()
-        if spread.sharded:
-            function, args = spread.mapped(function, args)
-        if spread.on_cpu:
+        self._mesh = mesh = sharding.current()
+        if mesh.sharded:
+            function, args = mesh.mapped(function, args)
+        if mesh.on_cpu:
             # Higher levels compile a fifth slower, and the kernel runs no faster.
             options["xla_backend_optimization_level"] = int(work != "brief")
             # Folding a sum over a constant documents x topics prior takes seconds.
@@ -47,9 +47,7 @@ class Executable:
         pool.shutdown(wait=False)
 
     def __call__(self, *args: Any) -> Any:
-        return self._compiled.result()(
-            *(self._spread.placed(args) if self._spread.sharded else args)
-        )
+        return self._compiled.result()(*(self._mesh.placed(args) if self._mesh.sharded else args))
 
 
 @cache
@@ -64,7 +62,7 @@ def _has_option(name: str, value: str) -> bool:
 
 def trace(function: Callable[..., Any], *args: Any) -> Any:
     # Accelerators would otherwise multiply float32 matrices in TF32 or bfloat16.
-    with jax.default_matmul_precision("highest"), unchecked():
+    with jax.default_matmul_precision("highest"), exclusive():
         return jax.jit(lambda *a: function(*a)).trace(*args)
 
 
@@ -85,12 +83,13 @@ def executable(
     args = abstract(args)
     leaves, structure = jax.tree.flatten(args)
     key = key, structure, tuple(leaves), sharding.current().devices
-    if key not in _executables:
-        _executables[key] = Executable(function, args, work)
-        if len(_executables) > CAPACITY:
-            _executables.popitem(last=False)
-    _executables.move_to_end(key)
-    return _executables[key]
+    with exclusive():
+        if key not in _executables:
+            _executables[key] = Executable(function, args, work)
+            if len(_executables) > CAPACITY:
+                _executables.popitem(last=False)
+        _executables.move_to_end(key)
+        return _executables[key]
 
 
 def call(key: Hashable, function: Callable[..., Any], *args: Any, work: Work = "sparse") -> Any:

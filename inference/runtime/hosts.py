@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from topica.inference.options import whole
+from topica.inference.options import check_integer
 from topica.inference.runtime import sharding
 from topica.inference.tracing.dependence import OTHER_DOCUMENTS
 from topica.inference.tracing.plan import Plan
@@ -46,7 +46,7 @@ def join_cluster(
     timeout : int
         Seconds to wait for the others.
     """
-    given: dict[str, Any] = {"initialization_timeout": whole("timeout", timeout)}
+    given: dict[str, Any] = {"initialization_timeout": check_integer("timeout", timeout)}
     if (coordinator, num_processes, process_id) == (None, None, None):
         method = next((name for variable, name in LAUNCHERS.items() if variable in os.environ), "")
         if not method:
@@ -58,7 +58,10 @@ def join_cluster(
         host, _, port = str(coordinator).rpartition(":")
         if not (host and port.isdecimal() and 0 < int(port) < 2**16):
             raise ValueError(f"coordinator= takes process 0's 'host:port', not {coordinator!r}")
-        size, number = whole("num_processes", num_processes), whole("process_id", process_id, 0)
+        size, number = (
+            check_integer("num_processes", num_processes),
+            check_integer("process_id", process_id, 0),
+        )
         if number >= size:
             raise ValueError(f"process_id counts from 0, so it must be below {size}, not {number}")
         method = "deactivate"
@@ -91,8 +94,8 @@ def require_same(plan: Plan, asked: Sequence[Any] | None, identity: Mapping[str,
     digests = [
         zlib.crc32(json.dumps(value, sort_keys=True).encode()) for value in identity.values()
     ]
-    spread = sharding.DeviceMesh(tuple(devices_for(plan, asked)))
-    differs = np.ptp(spread.gathered(np.resize(digests, 256)), axis=0)
+    mesh = sharding.DeviceMesh(tuple(devices_for(plan, asked)))
+    differs = np.ptp(mesh.gathered(np.resize(digests, 256)), axis=0)
     if differs.any():
         raise ValueError(
             f"the processes differ in {list(identity)[differs.argmax() % len(identity)]}; give "

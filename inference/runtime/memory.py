@@ -13,8 +13,8 @@ from topica.inference.tracing.structure import float_type
 
 def available() -> int:
     """Bytes free on the device."""
-    spread = sharding.current()
-    if stats := spread.devices[spread.own[0]].memory_stats():
+    mesh = sharding.current()
+    if stats := mesh.devices[mesh.local_shards[0]].memory_stats():
         return int(stats["bytes_limit"] - stats["bytes_in_use"])
     return host_available()
 
@@ -41,9 +41,9 @@ def table_floats(plan: Plan, data: Data, group_limit: int) -> int:
 
 def fit_bytes(plan: Plan, data: Data, block: int) -> int:
     """An estimate of a fit's peak: copies of the state, the counts, and one block's work."""
-    (num_docs, num_words), spread = data.counts.shape, sharding.current()
+    (num_docs, num_words), mesh = data.counts.shape, sharding.current()
     # A process's CPU devices share its memory.
-    part = (len(spread.own) if spread.on_cpu else 1) / len(spread.devices)
+    part = (len(mesh.local_shards) if mesh.on_cpu else 1) / len(mesh.devices)
     streamed = isinstance(data.counts, MappedCounts) and block < num_docs
     read = min(1, 3 * block / num_docs) if streamed else 1
     num_docs, block = (

@@ -35,14 +35,14 @@ class DeviceMesh:
 
     @property
     def several_hosts(self) -> bool:
-        return len(self.own) < len(self.devices)
+        return len(self.local_shards) < len(self.devices)
 
     @property
     def on_cpu(self) -> bool:
         return bool(self.devices[0].platform == "cpu")
 
     @cached_property
-    def own(self) -> list[int]:
+    def local_shards(self) -> list[int]:
         """The shards of this process."""
         return [i for i, d in enumerate(self.devices) if d.process_index == jax.process_index()]
 
@@ -68,7 +68,7 @@ class DeviceMesh:
 
         def join(*parts: np.ndarray) -> jax.Array:
             shape = (len(self.devices) * len(parts[0]), *parts[0].shape[1:])
-            placed = jax.device_put(list(parts), [self.devices[i] for i in self.own])
+            placed = jax.device_put(list(parts), [self.devices[i] for i in self.local_shards])
             return jax.make_array_from_single_device_arrays(shape, self.sharding(True), placed)
 
         return jax.tree.map(join, *shards)
@@ -126,7 +126,7 @@ class DeviceMesh:
         return np.ascontiguousarray(found).view(array.dtype).reshape(-1, *array.shape[1:])
 
 
-_SPREAD: ContextVar[DeviceMesh | None] = ContextVar("spread", default=None)
+_MESH: ContextVar[DeviceMesh | None] = ContextVar("mesh", default=None)
 _MAPPED = ContextVar("mapped", default=False)
 
 
@@ -141,11 +141,11 @@ def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 def over(devices: Sequence[Any], local: Collection[str] = ()) -> Any:
     """A context in which blocks are built for, and functions compiled for, these devices."""
-    return _setting(_SPREAD, DeviceMesh(tuple(devices), frozenset(local)))
+    return _setting(_MESH, DeviceMesh(tuple(devices), frozenset(local)))
 
 
 def current() -> DeviceMesh:
-    return _SPREAD.get() or DeviceMesh((jax.local_devices()[0],))
+    return _MESH.get() or DeviceMesh((jax.local_devices()[0],))
 
 
 def fetch(tree: Any) -> Any:
@@ -158,10 +158,10 @@ def fetch(tree: Any) -> Any:
     return jax.device_get(jax.tree.map(whole, tree))
 
 
-def summed(array: Any) -> np.ndarray:
+def sum_over_hosts(array: Any) -> np.ndarray:
     """The sum over processes of a host array."""
-    spread = current()
-    return spread.gathered(array).sum(0) if spread.several_hosts else np.asarray(array)
+    mesh = current()
+    return mesh.gathered(array).sum(0) if mesh.several_hosts else np.asarray(array)
 
 
 def count() -> int:

@@ -1,4 +1,4 @@
-"""The general engine: NumPyro's ELBO and optax on minibatches, for any program and guide.
+"""Black-box SVI: NumPyro's ELBO and optax on minibatches, for any program and guide.
 
 Sites that the guide does not draw get independent Gaussians in unconstrained space. Each block
 keeps its documents' parameters and their optimizer state, so a step costs one block, and Adam's
@@ -22,95 +22,112 @@ from numpyro.distributions import biject_to, constraints
 from numpyro.infer import Trace_ELBO
 from numpyro.primitives import Messenger
 
-from topica.inference.checkpoint import Snapshot
-from topica.inference.loop import Engine, State, checked, finite
+from topica.inference.data.schedules import Schedule, Visit
+from topica.inference.init.strategies import InitialValues
+from topica.inference.options import Options
 from topica.inference.posterior.factors import Factors, Normal, Point, centres
 from topica.inference.runtime import compilation, sharding
 from topica.inference.svi import gradient_steps
+from topica.inference.svi.state import (
+    Algorithm,
+    Counters,
+    Info,
+    Optimizer,
+    Params,
+    State,
+    finite,
+    mean_gain,
+    split,
+)
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan
-from topica.inference.tracing.program import Site, Substitute, log_prob, unchecked, unwrap
+from topica.inference.tracing.program import Site, Substitute, exclusive, log_prob, unwrap
 from topica.inference.tracing.structure import float_type
 
-BATCH_SIZE = 256
 LEARNING_RATE = 0.05
-GUIDE_PACE = 0.2  # by default an encoder's weights take smaller steps than the program's sites
-STEPS_A_PASS = 20  # at least: a small corpus is visited several times
-SLOWDOWN, SLOWDOWNS = 0.3, 3
+GUIDE_LR_SCALE = 0.2  # by default an encoder's weights take smaller steps than the program's sites
+# At a plateau only noise is left, so the learning rate is cut by this much, this many times.
+DECAY, DECAYS = 0.3, 3
+JITTER = 0.1  # parts sites that start alike
+LOCAL_STEPS, LOCAL_RATE = 600, 0.15  # for new documents, with a rate that decays to 0
 
 
-class General(Engine):
-    window = 10
-    counters = ("pace", "slowed", "since")
+class BlackBoxSVI(Algorithm):
+    window = 10  # its objective is noisy
+    min_steps = 20  # so a small corpus is visited several times in a pass
 
-    def prepare(self) -> None:
-        plan, parts = self.plan, self.split(self.shapes)
-        rate = self.options.learning_rate or LEARNING_RATE
-        optimizer = self.options.optimizer or optax.adam(rate, b2=0.99)
-        key = plan.identity, self.options.optimizer or rate
-        self.inits = [
-            compilation.executable(("optax", key), optimizer.init, x, work="brief") for x in parts
-        ]
-        self.pace, self.slowed, self.since = 1.0, 0, 0
-        states = [init.shapes for init in self.inits]
-        arguments = *parts, *states, self.batches.blocks[0], *self._controls()
-        chosen = self.options.optimizer or self.options.learning_rate
-        slow = frozenset(() if chosen else parts[0].keys() - plan.sites.keys())
-        function = partial(step, plan, optimizer, slow)
-        self.step = compilation.executable(("svi", key, slow), function, *arguments)
+    def __init__(self, plan: Plan, schedule: Schedule, options: Options, seed: int) -> None:
+        super().__init__(plan, schedule, options, seed)
+        shapes, rng = split(plan, self.shapes), np.random.default_rng(seed)
+        optimizer = Optimizer.of(options, LEARNING_RATE, b2=0.99)
+        self.optimizer_inits = [optimizer.compiled_init(plan, x) for x in shapes]
+        states = [init.shapes for init in self.optimizer_inits]
+        args = *shapes, *states, schedule.batches.blocks[0], _seed(rng), float_type().type(1)
+        self.rng_state = rng.bit_generator.state
+        chosen = options.optimizer or options.learning_rate
+        slow = frozenset(() if chosen else shapes[0].keys() - plan.sites.keys())
+        function = partial(step, plan, optimizer.transformation, slow)
+        self.update = compilation.executable(
+            ("svi", plan.identity, optimizer.key, slow), function, *args
+        )
 
-    def begin(self, start: np.ndarray) -> None:
+    def init(self, params: Params, start: InitialValues, rng: np.random.Generator) -> State:
         """Give the start to a site that holds the topics, and jitter the other global ones."""
-        shared, local = self.initial()
+        shared = dict(params.shared)
         for name, factor in shared.items():
             site = self.plan.all_sites[name]
-            if name == "topic_word" and site.shape == start.shape and site.positive:
-                loc = _unconstrained(start, simplex=site.support is type(constraints.simplex))
+            if name == "topic_word" and site.shape == start.topics.shape and site.positive:
+                loc = _unconstrained(start.topics, site.support is type(constraints.simplex))
             elif site.kind == "latent":
-                loc = np.asarray(factor.loc) + 0.1 * self.rng.standard_normal(factor.loc.shape)
+                loc = np.asarray(factor.loc) + JITTER * rng.standard_normal(factor.loc.shape)
             else:
                 continue
             shared[name] = factor._replace(loc=loc.astype(float_type()))
-        self.state, self.optimizer_state = State(shared, local), self.inits[0](shared)
-        self.local_states = list(map(self.inits[1], local))
+        init_shared, init_local = self.optimizer_inits
+        return State(
+            Params(shared, params.local),
+            Counters(),
+            rng.bit_generator.state,
+            optimizer=init_shared(shared),
+            local_optimizers=tuple(map(init_local, params.local)),
+        )
 
-    def advance(self) -> float:
-        shared, local, reports = self.state.shared, list(self.state.local), []
-        for _ in range(math.ceil(STEPS_A_PASS / len(local))):
-            order = self.rng.permutation(len(local))
-            for i, block in zip(order, self.batches.visit(order), strict=True):
-                states = self.optimizer_state, self.local_states[i]
-                shared, local[i], self.optimizer_state, self.local_states[i], report = self.step(
-                    shared, local[i], *states, block, *self._controls()
-                )
-                reports.append(report)
-        objective = checked(self.plan, reports)
-        self.state = State(shared, tuple(local))
-        return objective
+    def step(self, state: State, visit: Visit) -> tuple[State, Info]:
+        (state, seed), i = state.draw(_seed), visit.slot
+        local_optimizers = list(state.local_optimizers)
+        shared, local, optimizer, local_optimizers[i], info = self.update(
+            state.params.shared,
+            state.params.local[i],
+            state.optimizer,
+            local_optimizers[i],
+            visit.block,
+            seed,
+            float_type().type(state.counters.lr_scale),
+        )
+        return state._replace(
+            params=state.params.replaced(i, shared, local),
+            optimizer=optimizer,
+            local_optimizers=tuple(local_optimizers),
+        ), info
 
-    def settled(self, objectives: Sequence[float]) -> bool:
-        """Slow down at each plateau, where noise is all that is left; stop at the last."""
-        recent = objectives[self.since :]
-        tolerance = self.options.tol * abs(objectives[-1])
-        if tolerance and len(recent) >= 2 * self.window and self.gain(recent) < tolerance:
-            self.pace, self.slowed = self.pace * SLOWDOWN, self.slowed + 1
-            self.since = len(objectives) - self.window // 2
-        return self.slowed > SLOWDOWNS
+    def adapt(self, state: State, objectives: Sequence[float]) -> State:
+        counters, tolerance = state.counters, self.options.tol * abs(objectives[-1])
+        recent = objectives[counters.since :]
+        judged = tolerance and len(recent) >= 2 * self.window
+        if not (judged and mean_gain(recent, self.window) < tolerance):
+            return state
+        return state.counted(
+            lr_scale=counters.lr_scale * DECAY,
+            decays=counters.decays + 1,
+            since=len(objectives) - self.window // 2,
+        )
 
-    def snapshot(self) -> Snapshot:
-        shared, local, numbers = super().snapshot()
-        states = [self.optimizer_state, *self.local_states]
-        for part, state in zip([shared, *local], states, strict=True):
-            part["optimizer"] = state
-        return Snapshot(shared, local, numbers)
+    def converged(self, state: State, objectives: Sequence[float]) -> bool:
+        return state.counters.decays > DECAYS
 
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        states = [part["optimizer"] for part in (snapshot.shared, *snapshot.local)]
-        self.optimizer_state, *self.local_states = states
 
-    def _controls(self) -> tuple[Any, Any]:
-        return self.rng.integers(2**31, dtype=np.int32), float_type().type(self.pace)
+def _seed(rng: np.random.Generator) -> np.int32:
+    return rng.integers(2**31, dtype=np.int32)
 
 
 def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
@@ -119,14 +136,14 @@ def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
     values, raw = centres(factors)
     key, *keys = jax.random.split(key, len(raw) + 1)
     entropy: Any = 0.0
-    for name, own in zip(list(raw), keys, strict=True):
+    for name, site_key in zip(list(raw), keys, strict=True):
         if isinstance(factor := factors[name], Normal):
             # In a fold-in, equal noise keeps a document's result apart from its place in the block.
             alike = sites[name].local and any(isinstance(f, Point) for f in factors.values())
             if sites[name].local and not alike:
-                noise = _noise(own, block, factor.loc.shape[1:])
+                noise = _noise(site_key, block, factor.loc.shape[1:])
             else:
-                noise = jax.random.normal(own, factor.loc.shape[alike:])
+                noise = jax.random.normal(site_key, factor.loc.shape[alike:])
             raw[name] = factor.loc + jnp.exp(factor.log_scale) * noise
             terms = factor.log_scale + 0.5 * math.log(2 * math.pi * math.e)
             entropy += _total(block, terms, sites[name].local)
@@ -154,7 +171,7 @@ def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
             with _ByDocument(sites, block, jax.random.fold_in(key, 1)):
                 given(plan.guide.program.function, frozenset(values))
 
-    with unchecked():
+    with exclusive():
         return Trace_ELBO().loss(key, {}, model, guide) - entropy
 
 
@@ -200,7 +217,7 @@ def step(
     local_state: Any,
     block: Block,
     seed: Array,
-    pace: Array,
+    lr_scale: Array,
 ) -> tuple[Any, ...]:
     @sharding.pooled
     def objective(shared: Factors, local: Factors) -> Array:
@@ -209,22 +226,21 @@ def step(
     def moved(params: Factors, gradient: Factors, state: Any, value_fn: Any) -> tuple[Any, Any]:
         if not params:
             return params, state
-        paces = {name: pace * (GUIDE_PACE if name in slow else 1) for name in params}
-        return gradient_steps.apply(optimizer, value_fn, params, value, gradient, state, paces)
+        lr_scales = {name: lr_scale * (GUIDE_LR_SCALE if name in slow else 1) for name in params}
+        return gradient_steps.apply(optimizer, value_fn, params, value, gradient, state, lr_scales)
 
     value, gradients = jax.value_and_grad(objective, (0, 1))(shared, local)
     new, shared_state = moved(shared, gradients[0], shared_state, lambda x: objective(x, local))
     slopes = jax.tree.map(lambda x: x / sharding.count(), gradients[1])
-    own, local_state = moved(local, slopes, local_state, lambda x: objective(shared, x))
-    return new, own, shared_state, local_state, (-value, finite({**new, **own}))
+    new_local, local_state = moved(local, slopes, local_state, lambda x: objective(shared, x))
+    return new, new_local, shared_state, local_state, Info(-value, finite({**new, **new_local}))
 
 
-def fold_in(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:
+def infer_local(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factors:
     """Fit the documents' parameters with the global sites held at Points."""
     if not local:
         return local
-    steps = 600
-    optimizer = optax.adam(optax.cosine_decay_schedule(0.15, steps), b2=0.99)
+    optimizer = optax.adam(optax.cosine_decay_schedule(LOCAL_RATE, LOCAL_STEPS), b2=0.99)
 
     def run(block: Block, shared: Factors, local: Factors) -> Factors:
         def body(i: Array, carry: tuple[Factors, Any]) -> tuple[Factors, Any]:
@@ -233,7 +249,7 @@ def fold_in(plan: Plan, block: Block, shared: Factors, local: Factors) -> Factor
 
             return gradient_steps.step(optimizer, objective, *carry, dict.fromkeys(local, 1.0))
 
-        return lax.fori_loop(0, steps, body, (local, optimizer.init(local)))[0]
+        return lax.fori_loop(0, LOCAL_STEPS, body, (local, optimizer.init(local)))[0]
 
     return compilation.call(("fold", plan.identity), run, block, shared, local)
 

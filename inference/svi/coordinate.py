@@ -1,211 +1,209 @@
-"""The fast engine's schedule: the start, momentum, minibatches and covariance renewals."""
+"""Coordinate ascent: with momentum on the whole corpus, and with falling steps on minibatches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
-import jax
 import numpy as np
-import optax
 
-from topica.inference.checkpoint import Snapshot
-from topica.inference.loop import Engine, State, checked
-from topica.inference.posterior.factors import Factors, Laplace, Normal, Raw
+from topica.inference.data.schedules import Schedule, Visit
+from topica.inference.init import sites
+from topica.inference.init.strategies import InitialValues
+from topica.inference.options import Options
+from topica.inference.posterior.factors import Factors, Normal, Raw
 from topica.inference.runtime import compilation, sharding
-from topica.inference.svi import gradient_steps, steps
+from topica.inference.svi import gradient_steps, map_estimate, steps
+from topica.inference.svi.accumulation import GradientAccumulation
+from topica.inference.svi.state import (
+    Algorithm,
+    Counters,
+    Info,
+    Optimizer,
+    Params,
+    State,
+    mean_gain,
+    mean_objective,
+)
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Values
 from topica.inference.tracing.structure import float_type
 
-OPTAX_STEPS = 4  # a pass
+WINDOW = 5  # passes; also those between Laplace covariances, so that each window holds one
+OPTAX_STEPS = 4  # per pass: they cost far less than assigning the tokens
+# Adam's first rate, and the pass by which it has halved. Its steps do not shrink with its
+# gradients, so at a fixed rate it would never come to rest. Accumulation takes one step per pass.
+ADAM, ACCUMULATED_ADAM = (0.05, 100), (0.1, 15)
+JITTER = 0.01  # of Gaussian sites, since a product of zeros has no gradient
 HELD_PASSES = 3  # at the start's topics, while the documents catch up
-RENEW_EVERY = Engine.window  # passes between Laplace covariances
-RESTART_AT, RESTART_STEPS = 25, 6  # see _restart_documents
+HELD_STEPS = 100  # of optax in each, for topics that no conjugate site can take up at once
 MAX_MOMENTUM = 0.9
+RESTART_AT, RESTART_STEPS = 25, 6  # by then the topics are clear; see `_restart_documents`
+BRIEF_MOMENTUM = 0.6  # for a few passes, in which it has no time to build up
+FORGETTING = 0.55  # step size (visits + 2)^-0.55; it must exceed 0.5 (Hoffman et al. 2013)
+# Steps on a minibatch's documents: from the prior, from their last visit, and for the result.
+FIRST_STEPS, LATER_STEPS, FINAL_STEPS = 20, 3, 50
+STREAM_STEPS, STREAM_FINAL_STEPS = 10, 20  # always from the prior, so each visit pays them
 
 
-class Coordinate(Engine):
-    learning_rate, halved_at = 0.05, 100  # Adam's first rate, and the pass at which it has halved
-    counters: tuple[str, ...] = ("passes", "steps", "visits", "streak", "last")
+class CoordinateAscent(Algorithm):
+    """Assign the tokens, then update each site by its route."""
 
-    def prepare(self) -> None:
-        plan, factors = self.plan, self.shapes
-        self.passes = self.steps = self.visits = self.streak = 0
-        self.last = -np.inf
-        noise = gradient_steps.make_noise(factors, plan.structure.program.num_docs, self.rng)
-        self.noise = sharding.current().placed(noise)
-        rate = self.options.learning_rate or self.learning_rate
-        optimizer = self.options.optimizer or optax.adam(rate, b1=0.8, b2=0.99)
-        key = plan.identity, self.options.optimizer or rate
-        params = {name: factors[name] for name in plan.on(Route.OPTAX)}
-        self.first_state = compilation.executable(
-            ("optax", key), optimizer.init, params, work="brief"
-        )
-        start = jax.ShapeDtypeStruct(plan.structure.topics_shape[-2:], float_type())
-        self._compile(key, optimizer, start)
+    def __init__(self, plan: Plan, schedule: Schedule, options: Options, seed: int) -> None:
+        super().__init__(plan, schedule, options, seed)
+        blocks, rng = schedule.batches.blocks, np.random.default_rng(seed)
+        # A streamed pass of many steps is smooth enough to be judged alone.
+        self.window = 1 if not schedule.keeps_local and len(blocks) >= 10 else WINDOW
+        noise = gradient_steps.make_noise(self.shapes, plan.structure.program.num_docs, rng)
+        self.rng_state = rng.bit_generator.state
+        unused = np.zeros(plan.structure.topics_shape[-2:], float_type())
+        self.noise, self.no_start = sharding.current().placed((noise, unused))
+        rate, self.halved_at = ACCUMULATED_ADAM if schedule.accumulates else ADAM
+        self.update: Callable[..., tuple[State, Info]]
+        if plan.closed_form:
+            self.update = map_estimate.MAP(plan, self.shapes, blocks[0])
+            return
+        optimizer = Optimizer.of(options, rate, b1=0.8, b2=0.99)
+        self.optimizer_init = optimizer.compiled_init(plan, self._learned(self.shapes))
+        controls = self.controls(Counters())
+        example = steps.Example(self.noise, unused, self.optimizer_init.shapes, controls)
+        kind = GradientAccumulation if schedule.accumulates else steps.BlockUpdate
+        self.update = kind(plan, optimizer, self.shapes, blocks, example)
 
-    @property
-    def minibatch(self) -> bool:
-        return len(self.batches.blocks) > 1
-
-    def _compile(self, key: Any, optimizer: Any, start: Any) -> None:
-        """Separate functions compile side by side."""
-        plan, block, factors = self.plan, self.batches.blocks[0], self.shapes
-        controls, given = self._controls(), (factors, block, self.noise)
-        function: Any = partial(steps.assign, plan)
-        self.assign = compilation.executable(
-            ("assign", plan.identity), function, factors, block, controls.hold, start
-        )
-        expected = self.assign.shapes
-        if plan.on(Route.NEWTON):
-            function = partial(steps.renew, plan)
-            self.renew = compilation.executable(
-                ("renew", plan.identity), function, factors, block, expected
-            )
-        rest = expected, factors, self.first_state.shapes, controls
-        function = partial(steps.update, plan, optimizer)
-        self.update = compilation.executable(("update", key), function, *given, *rest, work="dense")
-
-    def begin(self, start: np.ndarray) -> None:
-        shared, local = self.initial()
+    def init(self, params: Params, start: InitialValues, rng: np.random.Generator) -> State:
+        plan, shared = self.plan, dict(params.shared)
+        if plan.closed_form:
+            params = map_estimate.first_params(plan, params, start.topics)
+            return State(params, Counters(), rng.bit_generator.state)
         for name, factor in shared.items():
-            # A product of zeros has no gradient.
-            if isinstance(factor, Normal | Raw) and self.plan.sites[name].kind == "latent":
-                jitter = 0.01 * self.rng.standard_normal(factor.loc.shape, np.float32)
+            if isinstance(factor, Normal | Raw) and plan.sites[name].kind == "latent":
+                jitter = JITTER * rng.standard_normal(factor.loc.shape, np.float32)
                 shared[name] = factor._replace(loc=np.asarray(factor.loc) + jitter)
-        names = self.plan.on(Route.OPTAX)
-        self.optimizer_state = self.first_state({name: shared[name] for name in names})
-        self.start = sharding.current().placed(start.astype(float_type()))
-        self.state = State(shared, local)
-        # A conjugate site takes the start up at once, and any other by gradient steps.
-        feeding = self.plan.feeding("topics")
-        learned = feeding.isdisjoint(self.plan.on(Route.NATURAL)) and not feeding.isdisjoint(names)
+        optimizer = self.optimizer_init(self._learned(shared))
+        state = State(Params(shared, params.local), Counters(), rng.bit_generator.state)
+        state = self.without_momentum(state._replace(optimizer=optimizer))
+
+        feeding, visit = plan.feeding("topics"), next(self.schedule.visits([0]))
+        learned = feeding.isdisjoint(plan.on(Route.NATURAL)) and feeding & {*plan.on(Route.OPTAX)}
+        topics = sharding.current().placed(start.topics.astype(float_type()))
         for held in range(HELD_PASSES):
-            controls = self._controls(hold=True, count=100 * learned)
-            state, _, report = self._step(self.state, controls, renew=held == 1)
-            checked(self.plan, [report])
-            self.state = self.ahead = state
+            controls = self.controls(state.counters, count=HELD_STEPS if learned else 0)
+            controls = controls._replace(hold=np.True_, covariance=np.bool_(held == 1))
+            state, info = self._update(state, visit, controls, topics)
+            mean_objective(plan, [info])
+            state = self.without_momentum(state)
+        if start.posterior is None or self.schedule.keeps_local:
+            return state
+        shared = sites.unconstrain(plan, visit.block, start.posterior, state.params.shared)
+        state = state._replace(params=state.params._replace(shared=shared))
+        return state.counted(visits=start.num_seen // self.schedule.batches.size)
 
-    def advance(self) -> float:
-        self.passes += 1
-        if self.minibatch:
-            return self._minibatch_pass()
-        if self.passes == RESTART_AT and self.plan.on(Route.NATURAL, Route.DAMPED, local=True):
-            self._restart_documents()
-        # Nesterov's momentum, cut when the objective falls (O'Donoghue and Candes 2015).
-        controls = self._controls(momentum=min(MAX_MOMENTUM, self.streak / (self.streak + 3)))
-        state, ahead, report = self._step(self.ahead, controls, self.passes % RENEW_EVERY == 1)
-        objective = checked(self.plan, [report])
-        jumped = self.plan.on(Route.NEWTON) and self.passes % RENEW_EVERY == 1
-        fell = objective < self.last - 1e-6 * abs(objective) and not jumped
-        self.streak = self.streak // 2 if fell else self.streak + 1
-        self.state, self.ahead, self.last = state, state if fell else ahead, objective
-        return objective
+    def step(self, state: State, visit: Visit) -> tuple[State, Info]:
+        if self.schedule.stochastic:
+            return self._stochastic_step(state, visit)
+        if state.counters.passes == RESTART_AT:
+            state = self._restart_documents(state, visit)
+        streak, due = state.counters.streak, state.counters.passes % WINDOW == 1
+        controls = self.controls(state.counters, min(MAX_MOMENTUM, streak / (streak + 3)))
+        return self._update(state, visit, controls._replace(covariance=np.bool_(due)))
 
-    def settled(self, objectives: Sequence[float]) -> bool:
-        # The restart's dip and recovery could average out to no change.
-        return not 0 <= self.passes - RESTART_AT < 2 * self.window and super().settled(objectives)
+    def adapt(self, state: State, objectives: Sequence[float]) -> State:
+        """Nesterov's momentum is cut when the objective falls (O'Donoghue and Candes 2015)."""
+        counters, objective = state.counters, objectives[-1]
+        jumped = self.plan.on(Route.NEWTON) and counters.passes % WINDOW == 1
+        if objective < counters.last - 1e-6 * abs(objective) and not jumped:
+            return self.without_momentum(state).counted(streak=counters.streak // 2, last=objective)
+        return state.counted(streak=counters.streak + 1, last=objective)
 
-    def finish(self) -> None:
-        if self.minibatch:
-            for i, block in enumerate(self.batches.blocks):
-                self.state = self._refined(self.state, i, block, 50)
+    def converged(self, state: State, objectives: Sequence[float]) -> bool:
+        """Whether the objective's relative change per pass has fallen under `tol`."""
+        # After the restart or a search, a dip and its recovery could average out to no change.
+        jumps = [None if self.plan.closed_form else RESTART_AT, state.counters.searched_at]
+        recent = [x is not None and 0 <= state.counters.passes - x < 2 * self.window for x in jumps]
+        if any(recent) or len(objectives) < 2 * self.window:
+            return False
+        magnitude = abs(objectives[-1])
+        if self.plan.closed_form:  # a normalising constant for every zero would swamp the rest
+            magnitude = min(magnitude, abs(objectives[-1] - objectives[0]))
+        return abs(mean_gain(objectives, self.window)) < self.options.tol * magnitude
 
-    def snapshot(self) -> Any:
-        shared, local, numbers = super().snapshot()
-        shared["optimizer"] = self.optimizer_state
-        if not self.minibatch:
-            for part, ahead in zip(
-                [shared, *local], [self.ahead.shared, *self.ahead.local], strict=True
-            ):
-                part["ahead"] = ahead
-        return Snapshot(shared, local, numbers)
+    def finish(self, state: State) -> State:
+        if self.schedule.stochastic and self.schedule.keeps_local:
+            for visit in self.schedule.visits(range(len(state.params.local))):
+                state = self._infer(state, visit, FINAL_STEPS)
+        return state
 
-    def restore(self, snapshot: Snapshot) -> None:
-        super().restore(snapshot)
-        self.optimizer_state = snapshot.shared["optimizer"]
-        if not self.minibatch:
-            self.ahead = State(snapshot.shared["ahead"], tuple(x["ahead"] for x in snapshot.local))
+    def documents(self, state: State) -> Iterator[tuple[Block, Factors]]:
+        if self.schedule.keeps_local:
+            yield from super().documents(state)
+            return
+        for block in self.schedule.blocks():
+            yield block, self._infer(state, Visit(0, block), STREAM_FINAL_STEPS).params.local[0]
 
-    def _restart_documents(self) -> None:
+    def without_momentum(self, state: State) -> State:
+        carries = not (self.schedule.stochastic or self.plan.closed_form)
+        return state._replace(lookahead=state.params if carries else None)
+
+    def controls(
+        self, counters: Counters, momentum: float = 0, size: float = 1, count: int = OPTAX_STEPS
+    ) -> steps.Controls:
+        """For a step with this momentum, natural-gradient step size and count of optax steps."""
+        number = float_type().type
+        lr_scale = 1.0 if self.options.optimizer else 1 / (1 + counters.passes / self.halved_at)
+        span = np.array([counters.steps, counters.steps + count], np.int32)
+        return steps.Controls(
+            np.False_, np.False_, number(momentum), number(size), span, number(lr_scale)
+        )
+
+    def _update(
+        self, state: State, visit: Visit, controls: steps.Controls, start: object = None
+    ) -> tuple[State, Info]:
+        topics = self.no_start if start is None else start
+        state, info = self.update(state, visit, controls, self.noise, topics)
+        return state.counted(steps=int(controls.steps[1])), info
+
+    def _stochastic_step(self, state: State, visit: Visit) -> tuple[State, Info]:
+        limit = FIRST_STEPS if state.counters.passes == 1 else LATER_STEPS
+        state = self._infer(state, visit, limit if self.schedule.keeps_local else STREAM_STEPS)
+        state = state.counted(visits=state.counters.visits + 1)
+        size = (state.counters.visits + 2) ** -FORGETTING
+        return self._update(state, visit, self.controls(state.counters, size=size, count=1))
+
+    def _infer(self, state: State, visit: Visit, limit: int) -> State:
+        shared, local, block = state.params.shared, state.params.local[visit.slot], visit.block
+        if not self.schedule.keeps_local:
+            # Its checks are left for the summary to raise: reading them would stall the device.
+            local = sites.initializer(self.plan, block, shared)(block, shared, np.int32(0))[0]
+        local = infer_local(self.plan, block, shared, local, self.noise, limit)
+        return state._replace(params=state.params.replaced(visit.slot, shared, local))
+
+    def _restart_documents(self, state: State, visit: Visit) -> State:
         """Infer the documents afresh under the present topics (Hughes, Kim and Sudderth 2015).
 
         A sparse prior keeps a document out of any topic that it left while the topics were rough.
         """
-        kept = self.state
-        names = self.plan.on(Route.NATURAL, Route.DAMPED, local=True)
-        pairs = zip(kept.local, self.initial().local, strict=True)
-        local = tuple({**own, **{name: fresh[name] for name in names}} for own, fresh in pairs)
-        behind = ahead = kept._replace(local=local)
+        if not (names := self.plan.on(Route.NATURAL, Route.DAMPED, local=True)):
+            return state
+        pairs = zip(state.params.local, self.prior_params({}).local, strict=True)
+        local = tuple(kept | {name: fresh[name] for name in names} for kept, fresh in pairs)
+        state = self.without_momentum(state._replace(params=state.params._replace(local=local)))
         for i in range(RESTART_STEPS):
-            controls = self._controls(momentum=0.6 * (i < RESTART_STEPS - 1), blend=0, count=0)
-            behind, ahead, _ = self._step(ahead, controls, behind=behind)
-        self.ahead, self.streak, self.last = ahead, 3, -np.inf
-        self.state = ahead
-
-    def _minibatch_pass(self) -> float:
-        state, reports = self.state, []
-        for i in self.rng.permutation(len(state.local)):
-            state = self._refined(state, i, self.batches.blocks[i], 20 if self.passes == 1 else 3)
-            state, _, report = self._step(state, self._next_visit(), i=i)
-            reports.append(report)
-        objective = checked(self.plan, reports)
-        self.state = state
-        return objective
-
-    def _next_visit(self) -> steps.Controls:
-        self.visits += 1
-        return self._controls(blend=(self.visits + 2) ** -0.55, count=1)
-
-    def _refined(self, state: State, i: int, block: Block, limit: int) -> State:
-        local = fold_in(self.plan, block, state.shared, state.local[i], self.noise, limit)
-        return State(state.shared, (*state.local[:i], local, *state.local[i + 1 :]))
-
-    def _controls(
-        self, hold: bool = False, momentum: float = 0, blend: float = 1, count: int = OPTAX_STEPS
-    ) -> steps.Controls:
-        number = float_type().type
-        # Adam's steps do not shrink with its gradients, so it would never come to rest.
-        pace = 1.0 if self.options.optimizer else 1 / (1 + self.passes / self.halved_at)
-        span = np.array([self.steps, self.steps + count], np.int32)
-        return steps.Controls(np.bool_(hold), number(momentum), number(blend), span, number(pace))
-
-    def _step(
-        self,
-        state: State,
-        controls: steps.Controls,
-        renew: bool = False,
-        behind: State | None = None,
-        i: int = 0,
-        block: Block | None = None,
-    ) -> tuple[State, State, Any]:
-        """One step on block i: the new state, the one that momentum reaches, and a report."""
-        block, factors = block or self.batches.blocks[i], {**state.shared, **state.local[i]}
-        expected = self.assign(factors, block, controls.hold, self.start)
-        if renew and self.plan.on(Route.NEWTON):
-            factors |= self.renew(factors, block, expected)
-        behind = behind or self.state
-        earlier = {**behind.shared, **behind.local[i]}
-        new, ahead, self.optimizer_state, report = self.update(
-            factors, block, self.noise, expected, earlier, self.optimizer_state, controls
+            momentum = BRIEF_MOMENTUM * (i < RESTART_STEPS - 1)
+            state = self._update(state, visit, self.controls(state.counters, momentum, 0, 0))[0]
+        return state._replace(params=state.lookahead or state.params).counted(
+            streak=3, last=-np.inf
         )
-        self.steps = int(controls.steps[1])
 
-        def placed(found: Factors) -> State:
-            for name in self.plan.on(Route.NEWTON):
-                found[name] = Laplace(found[name].loc, factors[name].root)
-            shared, local = self.split(found)
-            return State(shared, (*state.local[:i], local, *state.local[i + 1 :]))
-
-        return placed(new), placed({**new, **ahead}), report
+    def _learned(self, factors: Factors) -> Factors:
+        return {name: factors[name] for name in self.plan.on(Route.OPTAX)}
 
 
-def fold_in(
+def infer_local(
     plan: Plan, block: Block, shared: Factors, local: Factors, noise: Values, limit: int = 1000
 ) -> Factors:
     """The documents' factors with the global ones held."""
-    function = partial(steps.fold_in, plan)
+    if plan.closed_form:
+        return map_estimate.infer_local(plan, block, shared, local)
+    function = partial(steps.infer_local, plan)
     return compilation.call(
         ("fold", plan.identity), function, block, shared, local, noise, np.int32(limit)
     )

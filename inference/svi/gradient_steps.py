@@ -12,12 +12,12 @@ from jax import Array, lax
 
 from topica.inference.posterior.factors import Factors, Laplace, Normal
 from topica.inference.runtime import sharding
-from topica.inference.svi.surrogate import Expected, Surrogate, around
+from topica.inference.svi.surrogate import ExpectedCounts, Surrogate, antithetic_mean
 from topica.inference.tracing.plan import Route
 from topica.inference.tracing.program import Values
 from topica.inference.tracing.structure import float_type
 
-SHIFTS = 4093
+SHIFTS = 4093  # a prime, so that no shift repeats before all are used
 ROWS = 4096  # the most documents that have noise of their own
 
 
@@ -41,7 +41,7 @@ def make_noise(factors: Factors, num_docs: int, rng: np.random.Generator) -> dic
     return {name: x.astype(float_type()) for name, x in noise.items()}
 
 
-def shifted(factors: Factors, noise: Values, number: Array) -> dict[str, Array]:
+def shift_noise(factors: Factors, noise: Values, number: Array) -> dict[str, Array]:
     """The noise of one step, in which each global site's table starts at a new place."""
     start = (number * 1597 % SHIFTS,)
     sizes = {name: f.loc.size for name, f in factors.items() if isinstance(f, Normal)}
@@ -69,8 +69,10 @@ def entropy(factors: Factors, noise: Values) -> Any:
     return total
 
 
-def step(optimizer: Any, cost: Any, params: Factors, state: Any, pace: Values) -> tuple[Any, Any]:
-    return apply(optimizer, cost, params, *jax.value_and_grad(cost)(params), state, pace)
+def step(
+    optimizer: Any, cost: Any, params: Factors, state: Any, lr_scale: Values
+) -> tuple[Any, Any]:
+    return apply(optimizer, cost, params, *jax.value_and_grad(cost)(params), state, lr_scale)
 
 
 def apply(
@@ -80,54 +82,54 @@ def apply(
     value: Array,
     gradient: Any,
     state: Any,
-    pace: Values,
-    widen: float = 1.0,
+    lr_scale: Values,
+    log_scale_rate: float = 1.0,
 ) -> tuple[Factors, Any]:
-    """One optax update, with each site's change times its `pace`, and a spread's times `widen`."""
+    """One optax update, scaled for each site by `lr_scale`, and further for log scales."""
     updates, state = optax.with_extra_args_support(optimizer).update(
         gradient, state, params, value=value, grad=gradient, value_fn=cost
     )
-    updates = {name: optax.tree.scale(pace[name], change) for name, change in updates.items()}
+    updates = {name: optax.tree.scale(lr_scale[name], change) for name, change in updates.items()}
     for name, change in updates.items():
         if isinstance(change, Normal):
-            updates[name] = change._replace(log_scale=widen * change.log_scale)
+            updates[name] = change._replace(log_scale=log_scale_rate * change.log_scale)
     return optax.apply_updates(params, updates), state
 
 
 def update(
     surrogate: Surrogate,
-    expected: Expected,
+    expected: ExpectedCounts,
     optimizer: Any,
     state: Any,
     noise: Values,
     steps: tuple[Array, Array],
-    pace: Values,
+    lr_scale: Values,
 ) -> tuple[Factors, Any]:
     """Take the steps numbered from `steps[0]` up to `steps[1]`."""
     params = {name: surrogate.factors[name] for name in surrogate.plan.on(Route.OPTAX)}
-    spreads = local_offsets(surrogate, noise)
+    local_draws = local_offsets(surrogate, noise)
 
     def body(number: Array, carry: tuple[Factors, Any]) -> tuple[Factors, Any]:
-        cost = loss(surrogate, expected, shifted(params, noise, number), spreads)
-        return step(optimizer, sharding.pooled(cost), *carry, pace)
+        cost = loss(surrogate, expected, shift_noise(params, noise, number), local_draws)
+        return step(optimizer, sharding.pooled(cost), *carry, lr_scale)
 
     return lax.fori_loop(*steps, body, (params, state))
 
 
 def local_offsets(surrogate: Surrogate, noise: Values) -> dict[str, Array]:
     """Draws of each Newton site, less its mode, (draws, n, ...)."""
-    spreads = {}
+    local_draws = {}
     for name in surrogate.plan.on(Route.NEWTON):
         (loc, root), rows = surrogate.factors[name], noise[f"{name}/rows"]
-        own = rows[:, surrogate.block.index % rows.shape[1]]
-        spreads[name] = jnp.einsum("dij,sdj->sdi", root, own).reshape(-1, *loc.shape)
+        drawn = rows[:, surrogate.block.index % rows.shape[1]]
+        local_draws[name] = jnp.einsum("dij,sdj->sdi", root, drawn).reshape(-1, *loc.shape)
     # Draws of different local sites are paired, so they need equal numbers.
-    fewest = min(map(len, spreads.values()), default=0)
-    return {name: x[:fewest] for name, x in spreads.items()}
+    fewest = min(map(len, local_draws.values()), default=0)
+    return {name: x[:fewest] for name, x in local_draws.items()}
 
 
 def loss(
-    surrogate: Surrogate, expected: Expected, noise: Values, spreads: Values
+    surrogate: Surrogate, expected: ExpectedCounts, noise: Values, local_draws: Values
 ) -> Callable[[Factors], Array]:
     """Minus the part of the bound that depends on the optax sites' factors."""
 
@@ -135,13 +137,15 @@ def loss(
         raw = {**surrogate.raw, **{name: f.loc for name, f in params.items()}}
         offsets = global_offsets(params, noise)
 
-        def bound(spread: Values) -> Array:
-            return around(
+        def bound(local_draw: Values) -> Array:
+            return antithetic_mean(
                 lambda at: surrogate.total(surrogate.bound(expected, at, params)),
                 raw,
-                {**offsets, **spread},
+                {**offsets, **local_draw},
             )
 
-        return -(jax.vmap(bound)(spreads).mean() if spreads else bound({})) - entropy(params, noise)
+        return -(jax.vmap(bound)(local_draws).mean() if local_draws else bound({})) - entropy(
+            params, noise
+        )
 
     return cost

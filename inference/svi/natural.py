@@ -7,15 +7,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from topica.inference.posterior.factors import Dirichlet, Factors, Gamma, centres, conjugate_prior
-from topica.inference.posterior.special import digamma
-from topica.inference.svi.surrogate import Expected, Surrogate, around
+from topica.inference.svi.surrogate import ExpectedCounts, Surrogate, antithetic_mean
 from topica.inference.tracing.plan import Route
 from topica.inference.tracing.program import Values
-from topica.likelihoods import PoissonFactors
+from topica.likelihoods.special import digamma
 
 
 def update(
-    surrogate: Surrogate, expected: Expected, factors: Factors, name: str, offsets: Values
+    surrogate: Surrogate, expected: ExpectedCounts, factors: Factors, name: str, offsets: Values
 ) -> tuple[Any, Any]:
     """The best factor for a site, given the assignments and all other `factors`; and its prior.
 
@@ -30,10 +29,10 @@ def update(
     if isinstance(prior, Dirichlet):
         return Dirichlet(concentration), prior
     rate = jnp.broadcast_to(prior.rate, concentration.shape)
-    if plan.likelihood is PoissonFactors or plan.normalizes:
+    if plan.traits.exposure or plan.normalizes:
 
         def total_rate(mean: Array) -> Array:
-            rates = around(
+            rates = antithetic_mean(
                 lambda at: surrogate.exposure(expected, {**means, name: mean}, at),
                 raw,
                 offsets,
@@ -57,9 +56,9 @@ def _damped(surrogate: Surrogate, name: str, old: Array, counted: Array, raw: Va
     def pull(at: Array) -> Array:
         gradient = jax.grad(lambda a: surrogate.outcomes(name, a, raw).sum())(at)
         # The Dirichlet's Fisher matrix is diagonal less a constant: invert by Sherman-Morrison.
-        own, common = 1 / _trigamma(at), 1 / _trigamma(at.sum(1, keepdims=True))
-        gap = jnp.maximum(common - own.sum(1, keepdims=True), 1e-6 * common)
-        natural = own * (gradient + (own * gradient).sum(1, keepdims=True) / gap)
+        diagonal, common = 1 / _trigamma(at), 1 / _trigamma(at.sum(1, keepdims=True))
+        gap = jnp.maximum(common - diagonal.sum(1, keepdims=True), 1e-6 * common)
+        natural = diagonal * (gradient + (diagonal * gradient).sum(1, keepdims=True) / gap)
         return jnp.maximum(counted + natural, counted / 4) - at
 
     first = pull(old)

@@ -13,16 +13,14 @@ from jax import Array, lax
 
 from topica.inference.posterior.factors import Laplace
 from topica.inference.runtime import sharding
-from topica.inference.svi.surrogate import Expected, Surrogate
+from topica.inference.svi.surrogate import ExpectedCounts, Surrogate
 from topica.inference.tracing.plan import Route
 from topica.inference.tracing.program import Values
-from topica.likelihoods import Mixture, kernel
-from topica.likelihoods.paths import PathMixture
 
-STEP_SIZES = (1.0, 0.4, 0.05, 0.0)
+STEP_SIZES = (1.0, 0.4, 0.05, 0.0)  # of the line search; the last lets a document stay
 
 
-def update(surrogate: Surrogate, expected: Expected, raw: Values, name: str) -> Laplace:
+def update(surrogate: Surrogate, expected: ExpectedCounts, raw: Values, name: str) -> Laplace:
     """One step for every document, scaled by its last covariance, with a line search."""
     loc, root = surrogate.factors[name]
 
@@ -38,27 +36,28 @@ def update(surrogate: Surrogate, expected: Expected, raw: Values, name: str) -> 
     return Laplace(loc + (best[:, None] * step).reshape(loc.shape), root)
 
 
-def renewed(surrogate: Surrogate, expected: Expected) -> dict[str, Laplace]:
+def update_covariance(surrogate: Surrogate, expected: ExpectedCounts) -> dict[str, Laplace]:
     """Each Newton site's factor, with the covariance at its present value."""
-    found, ready = {}, jnp.array(True)
+    factors, ready = {}, jnp.array(True)
     for name in surrogate.plan.on(Route.NEWTON):
         held = -_jacobian(jax.grad(_total(surrogate, expected, name)), surrogate.raw[name])
         identity = jnp.eye(held.shape[1])
         # Where the bound is not concave, its diagonal's size still gives an ascent direction.
         lower = jnp.sqrt(jnp.abs(held) + 1e-2) * identity
         lower = _cholesky_or(jnp.where(ready, held, 0), lower, 1e-3)
-        by_token = surrogate.plan.likelihood not in (Mixture, PathMixture)
-        if by_token and name in surrogate.plan.feeding("shares"):
+        if surrogate.plan.traits.by_token and name in surrogate.plan.feeding("shares"):
             marginal = held - _hidden(surrogate, expected, name)
             lower = _cholesky_or(jnp.where(_after(lower), marginal, 0), lower, 0.15)
         root = _each(_inverse, lower).mT
-        found[name], ready = Laplace(surrogate.raw[name], root), _after(root)
-    return found
+        factors[name], ready = Laplace(surrogate.raw[name], root), _after(root)
+    return factors
 
 
-def renewed_if(due: Array, surrogate: Surrogate, expected: Expected) -> dict[str, Laplace]:
+def update_covariance_if(
+    due: Array, surrogate: Surrogate, expected: ExpectedCounts
+) -> dict[str, Laplace]:
     kept = {name: surrogate.factors[name] for name in surrogate.plan.on(Route.NEWTON)}
-    return kept and lax.cond(due, lambda: renewed(surrogate, expected), lambda: kept)
+    return kept and lax.cond(due, lambda: update_covariance(surrogate, expected), lambda: kept)
 
 
 def log_volume(factor: Laplace) -> Array:
@@ -67,18 +66,18 @@ def log_volume(factor: Laplace) -> Array:
     return (jnp.log(pivots) + 0.5 * jnp.log(2 * jnp.pi)).sum(1)
 
 
-def _total(surrogate: Surrogate, expected: Expected, name: str) -> Callable[[Array], Array]:
+def _total(surrogate: Surrogate, expected: ExpectedCounts, name: str) -> Callable[[Array], Array]:
     return lambda at: surrogate.bound(expected, {**surrogate.raw, name: at}, [name])[0].sum()
 
 
-def _hidden(surrogate: Surrogate, expected: Expected, name: str) -> Array:
+def _hidden(surrogate: Surrogate, expected: ExpectedCounts, name: str) -> Array:
     """The curvature that holding the assignments adds: that of the counts' covariance."""
 
     def log_shares(at: Array) -> Array:
         return jnp.log(surrogate.weights(surrogate.geometric, {**surrogate.raw, name: at})[0][0])
 
-    (shares, topics), group = surrogate.weights(surrogate.geometric, surrogate.raw)
-    information = kernel.information(surrogate.block.counts, shares, topics, group)
+    (shares, topics), fn = surrogate.weights(surrogate.geometric, surrogate.raw)
+    information = fn._information(surrogate.block.counts, shares, topics)
     covariance = expected.shares[..., None] * jnp.eye(shares.shape[1])
     covariance -= shares[:, :, None] * information * shares[:, None]
     jacobian = _jacobian(log_shares, surrogate.raw[name])

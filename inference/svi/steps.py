@@ -1,5 +1,6 @@
-"""The pure functions of the fast engine: assign the tokens, then update each site by its route."""
+"""One step of coordinate ascent: assign the tokens, then update each site by its route."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -7,34 +8,48 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from topica.inference.loop import finite
+from topica.inference.data.schedules import Visit
 from topica.inference.posterior.factors import Factors, Laplace, centres
-from topica.inference.posterior.special import lgamma
-from topica.inference.runtime import sharding
+from topica.inference.runtime import compilation, sharding
 from topica.inference.svi import gradient_steps, natural, newton
-from topica.inference.svi.surrogate import Expected, Surrogate, around
+from topica.inference.svi.state import Info, Optimizer, Params, State, finite, split
+from topica.inference.svi.surrogate import ExpectedCounts, Surrogate, antithetic_mean
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Values
-from topica.likelihoods import PoissonFactors, kernel
+from topica.likelihoods import kernel
+
+LOCAL_TOL = 1e-5  # a document is at rest once no share of its tokens moves by more
 
 
 class Controls(NamedTuple):
     """What changes from step to step without compiling again."""
 
     hold: Any  # keep the topics at the start's
+    covariance: Any  # update the Newton sites' covariances first
     momentum: Any
-    blend: Any  # the natural-gradient step size of global sites
+    step_size: Any  # the natural-gradient step size of global sites
     steps: Any  # the numbers of the first optax step, and of the one after the last
-    pace: Any  # a factor on optax's updates
+    lr_scale: Any  # a factor on optax's updates
 
 
-def assign(plan: Plan, factors: Factors, block: Block, hold: Array, start: Array) -> Expected:
+class Example(NamedTuple):
+    """The shapes of a step's other arguments."""
+
+    noise: Values
+    start: Any
+    optimizer_state: Any
+    controls: Controls
+
+
+def assign(plan: Plan, factors: Factors, block: Block, hold: Array, start: Array) -> ExpectedCounts:
     return Surrogate(plan, block, factors).expect((hold, start))
 
 
-def renew(plan: Plan, factors: Factors, block: Block, expected: Expected) -> Factors:
-    return newton.renewed(Surrogate(plan, block, factors, expected.mean_logs), expected)
+def update_covariance(
+    plan: Plan, factors: Factors, block: Block, expected: ExpectedCounts
+) -> Factors:
+    return newton.update_covariance(Surrogate(plan, block, factors, expected.mean_logs), expected)
 
 
 def update(
@@ -43,53 +58,58 @@ def update(
     factors: Factors,
     block: Block,
     noise: Values,
-    expected: Expected,
-    behind: Factors,
+    expected: ExpectedCounts,
+    previous: Factors,
     optimizer_state: Any,
     controls: Controls,
-) -> tuple[Factors, Factors, Any, Any]:
-    """The new factors; those that momentum carries on from `behind`; optax's state; a report."""
+) -> tuple[Factors, Factors, Any, Info]:
+    """The new factors; those that momentum carries on from `previous`; optax's state."""
     surrogate = Surrogate(plan, block, factors, expected.mean_logs)
     new = dict(factors)
     if plan.on(Route.OPTAX):
         steps = controls.steps[0], controls.steps[1]
         learned, optimizer_state = gradient_steps.update(
-            surrogate, expected, optimizer, optimizer_state, noise, steps, paces(plan, controls)
+            surrogate, expected, optimizer, optimizer_state, noise, steps, lr_scales(plan, controls)
         )
         new.update(learned)
     new, priors = update_local(surrogate, expected, new, noise)
     for name in plan.on(Route.NATURAL, local=False):
         offsets = gradient_steps.global_offsets(new, noise)
         target, priors[name] = natural.update(surrogate, expected, new, name, offsets)
-        new[name] = optax.incremental_update(sharding.mean(target), factors[name], controls.blend)
-    ahead = carried(new, behind, priors, controls.momentum)
+        new[name] = optax.incremental_update(
+            sharding.mean(target), factors[name], controls.step_size
+        )
+    lookahead = extrapolate(new, previous, priors, controls.momentum)
     for name in plan.on(Route.NEWTON):
-        # A covariance is large and unchanged: the engine puts it back.
-        new[name], ahead[name] = Laplace(new[name].loc, None), Laplace(ahead[name].loc, None)
-    report = sharding.mean(objective(surrogate, expected, noise)), finite(new)
-    return new, ahead, optimizer_state, report
+        # A covariance is large and unchanged: the caller puts it back.
+        new[name], lookahead[name] = (
+            Laplace(new[name].loc, None),
+            Laplace(lookahead[name].loc, None),
+        )
+    info = Info(sharding.mean(objective(surrogate, expected, noise)), finite(new))
+    return new, lookahead, optimizer_state, info
 
 
-def paces(plan: Plan, controls: Controls) -> dict[str, Array]:
+def lr_scales(plan: Plan, controls: Controls) -> dict[str, Array]:
     """While the topics are held, only the sites that make them may move."""
-    moving = jnp.where(controls.hold, 0, controls.pace)
+    moving = jnp.where(controls.hold, 0, controls.lr_scale)
     feeding = plan.feeding("topics")
-    return {name: controls.pace if name in feeding else moving for name in plan.on(Route.OPTAX)}
+    return {name: controls.lr_scale if name in feeding else moving for name in plan.on(Route.OPTAX)}
 
 
-def carried(new: Factors, behind: Factors, priors: Values, momentum: Array) -> Factors:
-    """Where momentum takes the conjugate and Newton sites, on their way from `behind`."""
-    ahead = {}
+def extrapolate(new: Factors, previous: Factors, priors: Values, momentum: Array) -> Factors:
+    """Where momentum takes the conjugate and Newton sites, on their way from `previous`."""
+    lookahead = {}
     for name, factor in new.items():
         if name in priors:
-            ahead[name] = natural.extrapolate(factor, behind[name], priors[name], momentum)
+            lookahead[name] = natural.extrapolate(factor, previous[name], priors[name], momentum)
         elif isinstance(factor, Laplace):
-            loc = factor.loc + momentum * (factor.loc - behind[name].loc)
-            ahead[name] = Laplace(loc, factor.root)
-    return ahead
+            loc = factor.loc + momentum * (factor.loc - previous[name].loc)
+            lookahead[name] = Laplace(loc, factor.root)
+    return lookahead
 
 
-def fold_in(
+def infer_local(
     plan: Plan, block: Block, shared: Factors, local: Factors, noise: Values, limit: Array
 ) -> Factors:
     """Fit the documents' factors with the global ones held, in at most `limit` steps.
@@ -105,7 +125,9 @@ def fold_in(
         count, local, before, moving = carry
         surrogate = Surrogate(plan, block, {**shared, **local}, mean_logs)
         expected = surrogate.expect(table=table)
-        surrogate.factors |= newton.renewed_if((count % 8 == 0) | (count == 3), surrogate, expected)
+        surrogate.factors |= newton.update_covariance_if(
+            (count % 8 == 0) | (count == 3), surrogate, expected
+        )
         new = update_local(surrogate, expected, surrogate.factors, noise)[0]
         local = jax.tree.map(
             lambda a, b: jnp.where(moving.reshape(-1, *[1] * (a.ndim - 1)), a, b),
@@ -113,31 +135,31 @@ def fold_in(
             local,
         )
         change = jnp.abs(expected.shares - before).max(1) / (block.counts.lengths + 1)
-        return count + 1, local, expected.shares, moving & ((change > 1e-5) | (count < 4))
+        return count + 1, local, expected.shares, moving & ((change > LOCAL_TOL) | (count < 4))
 
     size = len(block.index)
     first = 0, local, jnp.zeros((size, plan.structure.num_shares)), jnp.ones(size, bool)
     return lax.while_loop(lambda carry: (carry[0] < limit) & carry[3].any(), body, first)[1]
 
 
-def objective(surrogate: Surrogate, expected: Expected, noise: Values) -> Array:
+def objective(surrogate: Surrogate, expected: ExpectedCounts, noise: Values) -> Array:
     """The ELBO, but with Laplace's method for Newton sites."""
-    factors, raw, counts = surrogate.factors, surrogate.raw, surrogate.block.counts
+    factors, raw = surrogate.factors, surrogate.raw
     offsets = gradient_steps.global_offsets(factors, noise)
-    local = expected.value - counts.log_factorials
-    if surrogate.plan.likelihood is not PoissonFactors:
-        local += lgamma(counts.lengths + 1)
+    local = expected.value
     local += sum(newton.log_volume(f) for f in factors.values() if isinstance(f, Laplace))
 
     def words(at: Values) -> Array:
         return surrogate.total(surrogate.words(expected, at, offsets))
 
-    rest = around(lambda at: words(at) + surrogate.total(surrogate.others(at)), raw, offsets)
+    rest = antithetic_mean(
+        lambda at: words(at) + surrogate.total(surrogate.others(at)), raw, offsets
+    )
     return surrogate.total((local, rest - words(raw) + gradient_steps.entropy(factors, noise)))
 
 
 def update_local(
-    surrogate: Surrogate, expected: Expected, factors: Factors, noise: Values
+    surrogate: Surrogate, expected: ExpectedCounts, factors: Factors, noise: Values
 ) -> tuple[Factors, dict[str, Any]]:
     """`factors` with each local site updated in turn, and the conjugate ones' priors."""
     plan, new, priors = surrogate.plan, dict(factors), {}
@@ -147,3 +169,49 @@ def update_local(
         offsets = gradient_steps.global_offsets(new, noise)
         new[name], priors[name] = natural.update(surrogate, expected, new, name, offsets)
     return new, priors
+
+
+class BlockUpdate:
+    """The compiled step on one block. Its three functions compile side by side."""
+
+    def __init__(
+        self, plan: Plan, optimizer: Optimizer, shapes: Factors, blocks: Any, example: Example
+    ) -> None:
+        self.plan, block = plan, blocks[0]
+        noise, start, optimizer_state, controls = example
+        function: Any = partial(assign, plan)
+        self.assign = compilation.executable(
+            ("assign", plan.identity), function, shapes, block, controls.hold, start
+        )
+        expected = self.assign.shapes
+        if plan.on(Route.NEWTON):
+            function = partial(update_covariance, plan)
+            self.covariance = compilation.executable(
+                ("covariance", plan.identity), function, shapes, block, expected
+            )
+        args = shapes, block, noise, expected, shapes, optimizer_state, controls
+        function = partial(update, plan, optimizer.transformation)
+        self.update = compilation.executable(
+            ("update", plan.identity, optimizer.key), function, *args, work="dense"
+        )
+
+    def __call__(
+        self, state: State, visit: Visit, controls: Controls, noise: Values, start: Array
+    ) -> tuple[State, Info]:
+        """A step from the state's lookahead, if it has one, or else from its params."""
+        at, previous = state.lookahead or state.params, state.params.merged(visit.slot)
+        factors, block = at.merged(visit.slot), visit.block
+        expected = self.assign(factors, block, controls.hold, start)
+        if controls.covariance and self.plan.on(Route.NEWTON):
+            factors |= self.covariance(factors, block, expected)
+        new, lookahead, optimizer, info = self.update(
+            factors, block, noise, expected, previous, state.optimizer, controls
+        )
+
+        def stored(updated: Factors) -> Params:
+            for name in self.plan.on(Route.NEWTON):
+                updated[name] = Laplace(updated[name].loc, factors[name].root)
+            return at.replaced(visit.slot, *split(self.plan, updated))
+
+        further = state.lookahead and stored(new | lookahead)
+        return state._replace(params=stored(new), lookahead=further, optimizer=optimizer), info

@@ -1,4 +1,4 @@
-"""Expected counts, and the bound on the log joint that they give.
+"""ExpectedCounts counts, and the bound on the log joint that they give.
 
 One kernel pass assigns tokens to topics. With the assignments held, the likelihood is
 sum(counts * log factor) for each of its two factors, less a Poisson's total rate. Every site is
@@ -6,7 +6,6 @@ then updated against that, at a cost of (documents + words) x topics.
 """
 
 from collections.abc import Callable, Collection
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,8 +16,7 @@ from topica.inference.posterior.factors import Dirichlet, Factors, Gamma, centre
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Values, log_prob, unwrap
-from topica.likelihoods import Mixture, PoissonFactors, kernel
-from topica.likelihoods.paths import PathMixture
+from topica.likelihoods import kernel
 
 # exp(E[log x]) underflows under a tiny prior. Products of two floors, and their inverses, do not.
 SITE_FLOOR, FACTOR_FLOOR = 1e-14, 1e-15
@@ -26,10 +24,10 @@ SITE_FLOOR, FACTOR_FLOOR = 1e-14, 1e-15
 UNROLL_ABOVE = 300_000
 
 
-class Expected(NamedTuple):
+class ExpectedCounts(NamedTuple):
     """The result of a kernel pass."""
 
-    value: Array  # (n,) each document's sum of count * log(mean)
+    value: Array  # (n,) each document's log likelihood, less what `Surrogate.others` holds
     shares: Array  # (n, K) expected tokens
     topics: Array  # shaped like the topics, and scaled up to the corpus
     sites: dict[str, Array]  # the same tokens, credited to the conjugate sites
@@ -52,6 +50,8 @@ class Surrogate:
             n: known[n] if n in known else factors[n].mean_log() for n in self.conjugate
         }
         self.geometric = {n: jnp.maximum(jnp.exp(x), SITE_FLOOR) for n, x in self.mean_logs.items()}
+        # A length term that reads a site has to move with it.
+        self.varying = not plan.feeding("parameters").isdisjoint(plan.routes)
         self.present = (block.weight > 0).astype(block.weight.dtype)
         self.scale = jnp.maximum(block.weight.max(), 1)  # a shard may be all padding
 
@@ -62,47 +62,44 @@ class Surrogate:
         return unwrap(self.trace(values, raw)[self.plan.words[0]]["fn"])
 
     def weights(self, geometric: Values, raw: Values) -> tuple[tuple[Array, Array], Any]:
-        """The likelihood's (shares, topics) at exp(E[log x]) of conjugate sites, and its group."""
+        """The likelihood's (shares, topics) at exp(E[log x]) of conjugate sites, and itself."""
         fn = self.likelihood(geometric, raw)
         pair = fn._rows(self.block.counts), fn.topics
         if self.plan.normalizes:  # by Jensen's inequality, E[log total] <= log E[total]
             pair = self.likelihood({}, raw)._scaled(pair[0]), pair[1]
-        return jax.tree.map(lambda x: x + FACTOR_FLOOR, pair), fn.group
+        return jax.tree.map(lambda x: x + FACTOR_FLOOR, pair), fn
 
-    def expect(self, start: tuple[Array, Array] | None = None, table: Any = None) -> Expected:
+    def expect(self, start: tuple[Array, Array] | None = None, table: Any = None) -> ExpectedCounts:
         """Assign the tokens. `start` is (whether to use, topic counts (K, V) to use instead).
 
         With `table`, the kernel's form of topics that are held, only documents need be credited.
         """
         counts = self.block.counts
-        weights: Any = partial(self.weights, raw=self.raw)
-        (shares, topics), credit, group = jax.vjp(weights, self.geometric, has_aux=True)
-        if self.plan.likelihood is Mixture:
-            joint = jnp.log(shares) + kernel.project(counts, jnp.log(topics), group)
-            value = jax.nn.logsumexp(joint, axis=1)
-            membership = jnp.exp(joint - value[:, None]) * self.present[:, None]
-            by_doc = membership / shares
-            by_word = kernel.project_back(counts, membership, group, topics) / topics
-        elif self.plan.likelihood is PathMixture:
-            sweep = self.likelihood({}, self.raw)._sweep
-            value, by_doc, by_word = sweep(counts, shares, topics, self.present)
-        elif table is not None:
-            value, by_doc = kernel.sweep_documents(counts, shares, table, group)
-            by_word = jnp.zeros_like(topics)
-        else:
-            value, by_doc, by_word = kernel.sweep(counts, shares, topics, group)
+        traced: list[Any] = []  # a user's class need not be a pytree of all that it holds
+
+        def weights(geometric: Values) -> tuple[Array, Array]:
+            pair, fn = self.weights(geometric, self.raw)
+            traced.append(fn)
+            return pair
+
+        (shares, topics), credit = jax.vjp(weights, self.geometric)
+        fn = traced[0]
+        value, by_doc, by_word = fn._sweep(counts, shares, topics, self.present, table)
+        value -= counts.log_factorials
+        if not self.varying:
+            value += fn.length_term(counts.lengths)
         if start is not None:
-            spread = self.scale * (topics.size // start[1].size)
-            by_word = jnp.where(start[0], start[1] / (spread * topics), by_word)
+            copies = self.scale * (topics.size // start[1].size)
+            by_word = jnp.where(start[0], start[1] / (copies * topics), by_word)
         sites = {
             name: self.to_corpus(name, self.geometric[name] * gradient)
             for name, gradient in credit((by_doc, by_word))[0].items()
         }
-        return Expected(
+        return ExpectedCounts(
             value, shares * by_doc, self.scale * topics * by_word, sites, self.mean_logs
         )
 
-    def exposure(self, expected: Expected, means: Values, raw: Values) -> Array:
+    def exposure(self, expected: ExpectedCounts, means: Values, raw: Values) -> Array:
         """What the bound loses to the size of the factors, (n,). Its slope is a Gamma's rate."""
         fn = self.likelihood(means, raw)
         if self.plan.normalizes:
@@ -113,7 +110,9 @@ class Surrogate:
         """Scale a sum over the block up to the corpus, if the site is global."""
         return total if self.plan.sites[name].local else total * self.scale
 
-    def words(self, expected: Expected, raw: Values, names: Collection[str]) -> tuple[Any, Any]:
+    def words(
+        self, expected: ExpectedCounts, raw: Values, names: Collection[str]
+    ) -> tuple[Any, Any]:
         """The parts of sum(counts * log factor) that depend on `names`: (n,), and one number."""
         parts = [not self.plan.feeding(part).isdisjoint(names) for part in ("shares", "topics")]
         parts[0] |= parts[1] and self.plan.normalizes
@@ -139,7 +138,10 @@ class Surrogate:
                 continue
             msg = trace[name]
             if name in plan.words:
-                term = -unwrap(msg["fn"])._total_rate() if site.family is PoissonFactors else 0.0
+                fn = unwrap(msg["fn"])
+                term = -fn._total_rate()
+                if self.varying:
+                    term += fn.length_term(self.block.counts.lengths)
             elif isinstance(factor := self.factors.get(name), Dirichlet | Gamma):
                 terms = factor.minus_kl(conjugate_prior(site, msg), self.mean_logs[name])
                 term = terms.reshape(len(local), -1).sum(1) if site.local else terms.sum()
@@ -153,7 +155,9 @@ class Surrogate:
             local += self.outcomes(damped[0], self.factors[damped[0]].concentration, raw)
         return local, shared
 
-    def bound(self, expected: Expected, raw: Values, names: Collection[str]) -> tuple[Array, Array]:
+    def bound(
+        self, expected: ExpectedCounts, raw: Values, names: Collection[str]
+    ) -> tuple[Array, Array]:
         """The terms of the bound that depend on `names`: by document (n,), and global."""
         words, others = self.words(expected, raw, names), self.others(raw, names)
         return words[0] + others[0], words[1] + others[1]
@@ -184,7 +188,7 @@ class Surrogate:
         return (mean.T * jax.vmap(at)(jnp.eye(mean.shape[1]))).sum(0)
 
 
-def around(function: Callable[[Values], Any], raw: Values, offsets: Values) -> Any:
+def antithetic_mean(function: Callable[[Values], Any], raw: Values, offsets: Values) -> Any:
     """The mean of `function` at raw + offsets and raw - offsets, which has no first-order noise."""
     if not offsets:
         return function(raw)

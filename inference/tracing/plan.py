@@ -6,14 +6,12 @@ from enum import StrEnum
 
 import numpyro.distributions as dist
 
-from topica.inference.tracing.dependence import COUNTS, OTHER_DOCUMENTS
+from topica.inference.tracing.dependence import COUNTS, OTHER_DOCUMENTS, Flow
 from topica.inference.tracing.program import Site
 from topica.inference.tracing.structure import POSITION, ModelStructure
-from topica.likelihoods import Admixture, GaussianFactors, Mixture, PoissonFactors
-from topica.likelihoods.paths import KEPT_PATHS, PathMixture
+from topica.likelihoods.base import Traits
 
 GAMMAS = (dist.Gamma, dist.Exponential)
-QUADRATIC = (dist.Normal, dist.HalfNormal, dist.Exponential)
 
 
 class Route(StrEnum):
@@ -54,8 +52,23 @@ class Plan:
         return not {Route.SVI, Route.GUIDE}.isdisjoint(self.routes.values())
 
     @property
-    def likelihood(self) -> type | None:
-        return self.sites[self.words[0]].family
+    def traits(self) -> Traits:
+        """What the distribution that observes the words lets the driver do."""
+        return self.structure.traits.get(self.words[0], Traits())
+
+    @property
+    def signed(self) -> bool:
+        """Whether the topics may be negative."""
+        return self.traits.signed and not self.structure.flows[self.words[0]]["topics"].positive
+
+    @property
+    def dense_head(self) -> bool:
+        """Whether all documents share the topics of a word, so that a matrix product can serve."""
+        return self.traits.dense_head and not self.structure.grouped
+
+    def num_topics(self, asked: int) -> int:
+        """The rows of a start: the likelihood's topics, or else as many as were `asked` for."""
+        return asked if self.general else self.structure.topics_shape[-2]
 
     @property
     def closed_form(self) -> bool:
@@ -72,7 +85,7 @@ class Plan:
         return "totals" in self.structure.flows[self.words[0]]
 
     def feeding(self, part: str) -> frozenset[str]:
-        """The inputs of the likelihood's "shares" or "topics"."""
+        """The inputs of the likelihood's "shares", "topics" or "parameters"."""
         return self.structure.flows[self.words[0]][part].inputs
 
     @property
@@ -127,6 +140,12 @@ def make_plan(
             "the program never observes the words; add, under `with docs.plate():`, a site such "
             'as numpyro.sample("words", topica.Admixture(shares, topics), obs=docs.counts)'
         )
+    for name in words:
+        if read := sorted(structure.flows[name].get("term", Flow()).inputs):
+            raise ValueError(
+                f"the nonzero_term of site {name!r} reads {read}; it must be a function of the "
+                "count and the mean alone"
+            )
     free = [name for name, site in sites.items() if site.free]
     if not free:
         raise ValueError("the program has nothing to fit: it has no latent site and no param")
@@ -149,10 +168,9 @@ def make_plan(
     elif point and not any(sites[name].local for name in free):
         chosen = dict.fromkeys(free, (Route.OPTAX, "the guide asks for the mode"))
     elif point:
-        gaussian = sites[words[0]].family is GaussianFactors
-        chosen = dict.fromkeys(
-            free, (Route.LEAST_SQUARES if gaussian else Route.MULTIPLICATIVE, "")
-        )
+        update = structure.traits[words[0]].mode_update
+        assert update is not None
+        chosen = dict.fromkeys(free, (Route(update.name), ""))
     else:
         chosen = {}
         for name in free:
@@ -168,16 +186,15 @@ def make_plan(
                 f"for the topics and for every document's sites, but {obstacle}"
             )
         reasons[name] = "with structure moves, accepted on the ELBO"
-    if plan.likelihood is PathMixture and not plan.general:
+    if plan.traits.approximation and not plan.general:
         for name in plan.feeding("topics") & reasons.keys():
-            note = f"each document keeps its {KEPT_PATHS} likeliest paths"
-            reasons[name] = "; ".join(filter(None, [reasons[name], note]))
+            reasons[name] = "; ".join(filter(None, [reasons[name], plan.traits.approximation]))
     return plan
 
 
 def _why_fixed(plan: Plan, name: str) -> str:
     """Why a fast plan cannot move the topics in this site, if it cannot."""
-    if plan.likelihood not in (Admixture, Mixture, PathMixture) or plan.structure.grouped:
+    if plan.traits.proposer is None or plan.structure.grouped:
         return "the likelihood is not an Admixture, Mixture or PathMixture without groups"
     direct = plan.structure.flows[plan.words[0]]["topics"].same == name
     if not direct or plan.sites[name].family is not dist.Dirichlet:
@@ -223,13 +240,13 @@ def _guided(structure: ModelStructure, guide: ModelStructure | None) -> set[str]
 def _why_general(structure: ModelStructure, words: tuple[str, ...], point: bool) -> str:
     """Why the whole program must take the general route, if it must."""
     sites, flows = structure.program.sites, structure.flows[words[0]]
-    family = sites[words[0]].family
+    traits = structure.traits.get(words[0], Traits())
     if len(words) > 1:
         return "several sites observe the words"
-    if family is dist.MaskedDistribution:
+    if sites[words[0]].family is dist.MaskedDistribution:
         return "the program masks the words"
-    if family not in (Admixture, PoissonFactors, Mixture, PathMixture, GaussianFactors):
-        return "the likelihood is not one of topica's"
+    if traits.obstacle:
+        return traits.obstacle
     if not sites[words[0]].sparse:
         return "the likelihood observes dense counts"
     if any(site.scaled for site in sites.values()):
@@ -242,19 +259,21 @@ def _why_general(structure: ModelStructure, words: tuple[str, ...], point: bool)
         parts = [flow.inputs for flow in structure.flows[name].values()]
         if site.family and any(OTHER_DOCUMENTS in part and part & local for part in parts):
             return f"site {name!r} ties documents together"
-    if (point and local) or family is GaussianFactors:
+    if (point and local) or not traits.expected_counts:
         # Modes have closed-form updates only when the two factors are the program's only sites.
         factors = {flows["shares"].same, flows["topics"].same}
         others = {n for n, site in sites.items() if site.kind != "deterministic"} - {*words}
-        families = QUADRATIC if family is GaussianFactors else GAMMAS
+        update = traits.mode_update
         if not point:
-            return "the posterior of a Gaussian likelihood has no expected counts"
+            return "the likelihood has no expected counts, which a posterior needs"
         if (
-            family not in (GaussianFactors, PoissonFactors)
+            update is None
             or structure.grouped
             or factors != others
             or not sites[flows["shares"].same or ""].local
-            or any(sites[n].family not in families or structure.inputs(n) & others for n in others)
+            or any(
+                sites[n].family not in update.priors or structure.inputs(n) & others for n in others
+            )
         ):
             return "the mode has no closed-form update"
     return ""
@@ -275,9 +294,10 @@ def _route(
         return other, "it does not reach the likelihood's shares or topics"
     if len(fed) > 1 or name not in fed[0].linear or name in structure.flows[words]["group"].inputs:
         return other, "it reaches the likelihood through a function that is not linear"
-    poisson = sites[words].family is PoissonFactors
-    if poisson and site.family is dist.Dirichlet and topics.same != name:
-        return other, "a Dirichlet is not conjugate to the Poisson's total rate"
+    if name in structure.flows[words]["parameters"].inputs:
+        return other, "the likelihood reads it outside its shares and topics"
+    if structure.traits[words].exposure and site.family is dist.Dirichlet and topics.same != name:
+        return other, "a Dirichlet is not conjugate to the likelihood's total rate"
     totals = structure.flows[words].get("totals")
     if totals and site.family is dist.Dirichlet and name in totals.inputs:
         return other, "a Dirichlet is not conjugate to the topics' totals, as a Gamma is"

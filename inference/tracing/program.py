@@ -1,6 +1,7 @@
 """Running a NumPyro program with the driver's values in place of its latent sites."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from topica.likelihoods.layout import SparseCounts
 
 Trace = dict[str, dict[str, Any]]
 Values = Mapping[str, Any]
+_NUMPYRO_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Program:
         # NumPyro's module helpers ask for a key even when their params are given.
         seed = handlers.seed(rng_seed=jax.random.key(0) if key is None else key)
         with (
-            unchecked(),
+            exclusive(),
             handlers.trace() as trace,
             seed,
             Substitute(self.sites, values, raw, fill),
@@ -141,14 +143,19 @@ class Substitute(Messenger):
 
 
 @contextmanager
-def unchecked() -> Iterator[None]:
-    """Turn NumPyro's validation off, since exp(E[log x]) lies off the simplex."""
-    before = dist.Distribution._validate_args
-    dist.Distribution.set_default_validate_args(False)
-    try:
-        yield
-    finally:
-        dist.Distribution.set_default_validate_args(before)
+def exclusive() -> Iterator[None]:
+    """The context in which programs run: one thread at a time, and with no validation.
+
+    NumPyro's stack of handlers and its validation switch belong to the whole process. Validation
+    must be off, since exp(E[log x]) lies off the simplex.
+    """
+    with _NUMPYRO_LOCK:
+        before = dist.Distribution._validate_args
+        dist.Distribution.set_default_validate_args(False)
+        try:
+            yield
+        finally:
+            dist.Distribution.set_default_validate_args(before)
 
 
 def support_of(msg: dict[str, Any]) -> Any:

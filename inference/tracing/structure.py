@@ -23,11 +23,11 @@ from topica.inference.tracing.program import (
     Program,
     Site,
     Substitute,
+    exclusive,
     support_of,
-    unchecked,
     unwrap,
 )
-from topica.likelihoods.distributions import TopicLikelihood
+from topica.likelihoods.base import Likelihood, Traits
 from topica.likelihoods.layout import DENSE_HINT, SparseCounts
 
 # Inputs of a program besides its sites, its covariates and the counts.
@@ -41,12 +41,13 @@ class ModelStructure:
     """A program, and what each of its sites depends on.
 
     `flows[site]` has "value", "distribution", and for a topica likelihood "shares", "topics",
-    "group" and, if it normalises, "totals". `identity` changes whenever the computation does, by
-    as little as one constant.
+    "group", "parameters" (all else that its density reads) and, if it normalises, "totals".
+    `identity` changes whenever the computation does, by as little as one constant.
     """
 
     program: Program
     flows: Mapping[str, Mapping[str, Flow]]
+    traits: Mapping[str, Traits]  # of each site that has a topica likelihood
     topics_shape: tuple[int, ...]  # of a topica likelihood's topics, else empty; see `grouped`
     num_shares: int  # columns of that likelihood's shares
     dense: bool
@@ -88,10 +89,14 @@ def trace_structure(
 
     distributions = [name for name, site in sites.items() if site.family]
     classes: list[Any] = []
+    traits: dict[str, Traits] = {}
 
     def outputs(values: dict[str, Array], block: Block) -> dict[str, dict[str, Any]]:
         trace = program.trace(block, values)
-        classes.extend(_contents(trace[name]["fn"])[1] for name in distributions)
+        for name in distributions:
+            classes.append(_contents(trace[name]["fn"])[1])
+            if isinstance(fn := unwrap(trace[name]["fn"]), Likelihood):
+                traits[name] = fn._traits()
         return {name: _parts(site, trace[name]) for name, site in sites.items()}
 
     block = _abstract_block((size, present), num_words, frozen)
@@ -100,7 +105,8 @@ def trace_structure(
         for name, site in sites.items()
         if site.free
     }
-    closed, shapes = jax.make_jaxpr(outputs, return_shape=True)(values, block)
+    with exclusive():
+        closed, shapes = jax.make_jaxpr(outputs, return_shape=True)(values, block)
     counts = jax.tree.map(lambda _: Flow.source(COUNTS, True), block.counts)
     sources = (
         {name: Flow.source(name, sites[name].positive) for name in values},
@@ -122,7 +128,7 @@ def trace_structure(
     if grouping and shape[:1] == (present,):
         shape = (1, *shape[1:])
     widths = [parts["shares"][0].shape[-1] for parts in shapes.values() if "shares" in parts]
-    return ModelStructure(program, merged, shape, max(widths, default=0), dense, identity)
+    return ModelStructure(program, merged, traits, shape, max(widths, default=0), dense, identity)
 
 
 def float_type() -> Any:
@@ -199,7 +205,7 @@ def _discover(
         nonlocal dense, grouping
         docs = Docs(block, num_docs, covariates, stats, discover=covariate)
         seed = handlers.seed(rng_seed=0)
-        with unchecked(), handlers.trace() as trace, seed, Substitute({}, {}, fill=zeros):
+        with exclusive(), handlers.trace() as trace, seed, Substitute({}, {}, fill=zeros):
             function(docs)
         dense, grouping = docs._read_dense, docs._grouping
         for name, msg in trace.items():
@@ -278,7 +284,7 @@ def _check_sample(msg: dict[str, Any], shape: tuple[int, ...], size: int, num_do
         inner = unwrap(fn)
         while isinstance(inner, dist.MaskedDistribution):
             inner = unwrap(inner.base_dist)
-        if not isinstance(inner, TopicLikelihood):
+        if not isinstance(inner, Likelihood):
             raise TypeError(f"site {name!r}: {DENSE_HINT}")
         if fn.event_shape != shape[1:]:
             raise ValueError(
@@ -312,9 +318,14 @@ def _parts(site: Site, msg: dict[str, Any]) -> dict[str, list[Any]]:
         if modules - {"numpyro", "topica"} and not site.sparse:
             # A user's class may hold what it reads anywhere, even in a closure.
             parts["distribution"].append(msg["fn"].log_prob(jnp.zeros_like(msg["value"])))
-        if isinstance(inner := unwrap(msg["fn"]), TopicLikelihood):
+        if isinstance(inner := unwrap(msg["fn"]), Likelihood):
             for part in ("shares", "topics", "group"):
                 parts[part] = jax.tree.leaves(getattr(inner, part))
+            if site.sparse:
+                lengths = msg["value"].lengths
+                read = inner.exposure_weight(), inner.length_term(lengths)
+                parts["parameters"] = jax.tree.leaves(read)
+                parts["term"] = [inner.nonzero_term(*jnp.ones((2, 1)))]
             if inner.normalize:
                 parts["totals"] = parts["topics"] + parts["group"]
     return parts

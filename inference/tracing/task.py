@@ -38,13 +38,17 @@ class Task:
 
             return trace_structure(bound, *shape, self.num_topics, known, self.stats, metadata)
 
-        own, guide = traced(self.program, covariates), None
+        structure, guide = traced(self.program, covariates), None
         if self.guide is not None:
-            guide = traced(self.guide, own.program.covariates)
-            both = dataclasses.replace(
-                own.program,
+            guide = traced(self.guide, structure.program.covariates)
+            program = dataclasses.replace(
+                structure.program,
                 covariates=guide.program.covariates,
-                grouping=own.program.grouping or guide.program.grouping,
+                grouping=structure.program.grouping or guide.program.grouping,
             )
-            own = dataclasses.replace(own, program=both, dense=own.dense or guide.dense)
-        return make_plan(own, guide, point=self.point, general=self.general, words_only=words_only)
+            structure = dataclasses.replace(
+                structure, program=program, dense=structure.dense or guide.dense
+            )
+        return make_plan(
+            structure, guide, point=self.point, general=self.general, words_only=words_only
+        )

@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 from topica.inference.posterior.factors import Dirichlet, Gamma
-from topica.inference.posterior.special import digamma, lgamma
+from topica.likelihoods.special import digamma, lgamma
 
 X = np.concatenate([np.logspace(-8, 12, 2000), np.linspace(0.5, 4, 500)]).astype(np.float32)
 

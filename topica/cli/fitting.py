@@ -116,13 +116,14 @@ def fit(
     """
     import jax
 
-    from topica.inference.init.strategies import NAMES
+    from topica.inference.init.strategies import STRATEGIES
     from topica.inference.options import Options
+    from topica.inference.problem import Stop
     from topica.inference.runtime import hosts
 
-    start = None if init is None or init in NAMES else Path(init).expanduser()
+    start = None if init is None or init in STRATEGIES else Path(init).expanduser()
     if start and not start.is_file():
-        raise ValueError(f"--init {init!r} is not a saved fit, or one of {', '.join(NAMES)}.")
+        raise ValueError(f"--init {init!r} is not a saved fit, or one of {', '.join(STRATEGIES)}.")
     named = sources.named(files)
     inputs = [*(named.values() or files), start, Path(stopwords) if stopwords else None]
     checkpoint = checkpoint and writable("--checkpoint", checkpoint, inputs)
@@ -186,7 +187,7 @@ def fit(
         topica.record_fit(result, corpus, manifest_words).save(manifest)
         note(f"Saved the manifest to {manifest}")
     print(overview(result, words))
-    if "interrupted" in result.stop_reason:
+    if result._record.stop is Stop.INTERRUPTED:
         raise typer.Exit(INTERRUPTED)
 
 

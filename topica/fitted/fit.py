@@ -17,12 +17,12 @@ from topica.fitted import adapters, fitting, simulation, storage
 from topica.fitted.posterior import to_arviz
 from topica.fitted.record import Record
 from topica.fitted.topics import Topics
-from topica.inference import driver
 from topica.inference.init import strategies
-from topica.inference.options import Options, whole
+from topica.inference.options import Options, check_integer
 from topica.inference.posterior import draws
 from topica.inference.posterior.factors import UNCONSTRAINED, Point, Samples
 from topica.inference.runtime import memory
+from topica.inference.svi.fold_in import fold_in
 from topica.inference.tracing.axes import name_axes
 from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.plan import Plan
@@ -133,7 +133,7 @@ class Fit(Topics):
         plan = self._plan(words_only=True)
         outputs = adapters.DEFAULT_SITES if model.adapter is None else record.estimates
         rows, parents = fitting.prepared(model, documents)
-        found = driver.fold_in(plan, record.factors, record.estimates, rows, outputs)
+        found = fold_in(plan, record.factors, record.estimates, rows, outputs)
         shares = adapters.adapt(model.adapter, found, record.signed)[1]
         return passages.pooled(shares, parents, rows.counts.sum(1))
 
@@ -143,7 +143,7 @@ class Fit(Topics):
         A NUTS fit gives its kept draws in a seeded order, and repeats them if asked for more.
         Deterministic sites that read the counts, which a fit does not keep, are left out.
         """
-        count, record = whole("num_samples", num_samples), self._record
+        count, record = check_integer("num_samples", num_samples), self._record
         size = 16 * count * sum(x.size for x in record.estimates.values())
         memory.require(size, f"keeping {count:,} draws", "ask for fewer", memory.host_available())
         found = list(itertools.islice(self._draws(seed), count))
@@ -218,7 +218,7 @@ class Fit(Topics):
     def _draws(self, seed: int) -> Iterator[dict[str, np.ndarray]]:
         record = self._record
         factors = {name: f for name, f in record.factors.items() if name in record.kinds}
-        found = draws.factor_draws(factors, set(record.local), whole("seed", seed, 0))
+        found = draws.factor_draws(factors, set(record.local), check_integer("seed", seed, 0))
         raw = any(isinstance(factor, UNCONSTRAINED) for factor in factors.values())
         if not raw and len(factors) == len(record.kinds):
             return found
@@ -251,6 +251,6 @@ class Fit(Topics):
     def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> "Fit":
         """The same model and options on another corpus, by SVI and without a progress bar."""
         options = dataclasses.replace(self._options, method="svi", progress=False, checkpoint=None)
-        if init is None and self._provenance["options"]["init"] in strategies.NAMES:
+        if init is None and self._provenance["options"]["init"] in strategies.STRATEGIES:
             init = self._provenance["options"]["init"]
         return fitting.fit(self.model._replace(seed=seed), corpus, options, init)

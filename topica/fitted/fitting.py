@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,11 +18,9 @@ from topica.inference import driver, loop
 from topica.inference.checkpoint import Checkpoint
 from topica.inference.data import blocks
 from topica.inference.init import strategies
-from topica.inference.mcmc import nuts, relabelling
 from topica.inference.options import Options
-from topica.inference.posterior.factors import Factors, Point, Samples
+from topica.inference.problem import Problem, Result, Stop
 from topica.inference.runtime import hosts
-from topica.inference.tracing.axes import name_axes
 from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.program import Site
@@ -30,6 +29,8 @@ from topica.inference.tracing.structure import float_type
 if TYPE_CHECKING:
     from topica.fitted.fit import Fit
     from topica.fitted.model import Model
+
+NAMES = tuple(strategies.STRATEGIES)
 
 
 def fit(
@@ -41,15 +42,15 @@ def fit(
     counts = corpus._rows
     lexicon = stack.lexicon(corpus.vocabulary, corpus._recipe, documents._sides)
     stats = CorpusStats(lexicon, np.asarray(counts.sum(1), float).mean())
-    plan = model._task(stats).plan(counts.shape, {}, corpus.metadata)
+    task = model._task(stats)
+    plan = task.plan(counts.shape, {}, corpus.metadata)
     if model.adapter is None:
         adapters.check_default(plan.sites, counts.shape[1])
     data = blocks.Data.encode(counts, corpus.metadata, plan.structure)
-    if options.method == "nuts":
-        nuts.require_memory(plan, data, options)
+    driver.check(plan, data, options)
     init = model.default_init if init is None else init
     staged = callable(init) and init == model.default_init
-    first, init = init, init if staged else _start(init, corpus.vocabulary, driver.signed(plan))
+    first, init = init, init if staged else _start(init, corpus.vocabulary, plan.signed)
     arrays: dict[str, np.ndarray] = {}
     made, checkpoint = provenance(model, documents, options, init, arrays), None
     fixed = identity(made, plan, data, None if staged else init)
@@ -60,24 +61,27 @@ def fit(
         init = "random"  # the cheapest, since it is overwritten
     elif staged:
         first = _first_fit(init(model.num_topics, seed=model.seed), corpus, options)
-        init = _start(first, corpus.vocabulary, driver.signed(plan))
+        init = _start(first, corpus.vocabulary, plan.signed)
     if earlier is not None:
         seen = earlier._provenance.get("earlier_documents", 0) + len(earlier.doc_ids)
         data, made = dataclasses.replace(data, seen=seen), made | {"earlier_documents": seen}
 
-    same = isinstance(first, Topics) and first.doc_ids.equals(corpus.metadata.index)
-    same = same and first.vocabulary == corpus.vocabulary
-    values = model.first_values(corpus, first) if same else {}
-    given = options, model.seed, checkpoint, earlier._record.factors if earlier else None, values
-    solution = driver.solve(plan, data, model.num_topics, init, *given)
+    if isinstance(init, str):
+        start = strategies.STRATEGIES[init]
+    else:
+        rows = plan.num_topics(model.num_topics)
+        if len(init) > rows or (len(init) < rows and not plan.moves):
+            raise ValueError(f"init has {len(init)} topics, and the program has {rows}")
+        same = isinstance(first, Topics) and first.doc_ids.equals(corpus.metadata.index)
+        same = same and first.vocabulary == corpus.vocabulary
+        values = model.first_values(corpus, first) if same else {}
+        start = strategies.init_to_topics(
+            init, values, earlier._record.factors if earlier else None
+        )
+    adapt = partial(adapters.adapt_all, model.adapter, signed=plan.signed)
+    solved = driver.fit(Problem(task, plan, data, options, model.seed, start, adapt, checkpoint))
     with loop.uninterrupted():
-        record = _record(model, corpus, plan, solution, made)
-    if options.method == "nuts" and solution.outcome.aborted:
-        reason = f"NUTS did not run, and this is its SVI start: {record.stop_reason}"
-        record = dataclasses.replace(record, stop_reason=reason)
-    elif options.method == "nuts":
-        record = _sampled(model, plan, data, record, options)
-    with loop.uninterrupted():
+        record = _record(corpus, plan, solved, made)
         record = dataclasses.replace(
             record,
             doc_topic=passages.pooled(record.doc_topic, parents, record.lengths),
@@ -111,7 +115,7 @@ def _first_fit(model: "Model", corpus: Corpus, options: Options) -> "Fit":
         kept = "batch_size", "progress", "devices"
         own = Options(**{name: getattr(options, name) for name in kept})
         first = fit(model, corpus, own, None)
-    if first.stop_reason.startswith("interrupted"):
+    if first._record.stop is Stop.INTERRUPTED:
         raise KeyboardInterrupt
     return first
 
@@ -120,21 +124,13 @@ def prior_name(site: Site) -> str:
     return site.family.__name__ if site.family else "param"
 
 
-def _record(
-    model: "Model",
-    corpus: Corpus,
-    plan: Plan,
-    solution: driver.Solution,
-    made: dict[str, Any],
-) -> Record:
-    counts, signed = corpus._rows, driver.signed(plan)
-    topic_word, doc_topic = adapters.adapt_all(model.adapter, solution.estimates, signed)
-    outcome, kinds = solution.outcome, {n: plan.sites[n].kind for n in solution.estimates}
-    passes = pd.RangeIndex(1, len(outcome.objectives) + 1, name="pass")
+def _record(corpus: Corpus, plan: Plan, result: Result, made: dict[str, Any]) -> Record:
+    counts, kinds = corpus._rows, {n: plan.sites[n].kind for n in result.estimates}
+    passes = pd.RangeIndex(1, len(result.objectives) + 1, name="pass")
     return Record(
-        topic_word=topic_word,
-        doc_topic=doc_topic,
-        signed=signed,
+        topic_word=result.topic_word,
+        doc_topic=result.doc_topic,
+        signed=plan.signed,
         vocabulary=list(corpus.vocabulary),
         recipe=corpus._recipe,
         word_counts=np.asarray(counts.sum(0), float),
@@ -144,69 +140,23 @@ def _record(
         prior_columns=_prior_columns(plan),
         kinds=kinds,
         local=frozenset(name for name, site in plan.all_sites.items() if site.local),
-        factors=solution.factors,
-        estimates=solution.estimates,
-        diverging=None,
-        plan=_plan_table(plan, sampled=False),
-        history=pd.DataFrame({"objective": outcome.objectives}, passes, dtype=float),
-        converged=outcome.converged,
-        stop_reason=outcome.reason,
+        factors=result.factors,
+        estimates=result.estimates,
+        diverging=result.diverging,
+        plan=_plan_table(plan, sampled=result.diverging is not None),
+        history=pd.DataFrame({"objective": list(result.objectives)}, passes, dtype=float),
+        converged=result.stop is Stop.CONVERGED,
+        stop_reason=result.reason,
+        stop=result.stop,
         provenance=made,
-    )
-
-
-def _sampled(
-    model: "Model", plan: Plan, data: blocks.Data, svi: Record, options: Options
-) -> Record:
-    try:
-        whole = blocks.whole(data, model.num_topics, head=not plan.structure.grouped)
-        chains = nuts.sample(plan, whole, svi.factors, svi.estimates, options, model.seed)
-    except KeyboardInterrupt:
-        chains = None
-    if chains is None:
-        reason = "interrupted before NUTS drew anything; this is its SVI start"
-        return dataclasses.replace(svi, converged=False, stop_reason=reason)
-    with loop.uninterrupted():
-        return _pooled(model, plan, svi, chains, options)
-
-
-def _pooled(
-    model: "Model", plan: Plan, svi: Record, chains: nuts.Chains, options: Options
-) -> Record:
-    topic_word, doc_topic = relabelling.align(
-        chains.draws,
-        name_axes(model._task(plan.structure.program.stats), plan),
-        lambda draw: adapters.adapt(model.adapter, {**svi.estimates, **draw}, svi.signed),
-        svi.topic_word,
-    )
-    means = {name: np.asarray(x.mean((0, 1), float), x.dtype) for name, x in chains.draws.items()}
-    factors: Factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
-    for name, x in chains.draws.items():
-        factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if name in svi.local else x)
-    problems, drawn = relabelling.problems(chains), chains.diverging.shape[1]
-    if drawn < options.num_samples:
-        problems.insert(0, "it was interrupted")
-    reason = f"NUTS drew {drawn} samples in each of {options.num_chains} chains"
-    return dataclasses.replace(
-        svi,
-        topic_word=topic_word,
-        doc_topic=doc_topic,
-        factors=factors,
-        estimates={**svi.estimates, **means},
-        diverging=chains.diverging,
-        plan=_plan_table(plan, sampled=True),
-        converged=not problems,
-        stop_reason=f"{reason}, but {' and '.join(problems)}" if problems else reason,
     )
 
 
 def _start(init: Any, vocabulary: list[str], signed: bool) -> Any:
     """The name of a start, or its (K, V) weights over this vocabulary."""
     if isinstance(init, str):
-        if init not in strategies.NAMES:
-            raise ValueError(
-                f"init must be one of {strategies.NAMES}, a fit or an array, not {init!r}"
-            )
+        if init not in NAMES:
+            raise ValueError(f"init must be one of {NAMES}, a fit or an array, not {init!r}")
         return init
     if isinstance(init, Topics):
         init = pd.DataFrame(init.topic_word, columns=init.vocabulary)
@@ -218,7 +168,7 @@ def _start(init: Any, vocabulary: list[str], signed: bool) -> Any:
         weights = np.array(init, float)
     except (TypeError, ValueError):
         raise TypeError(
-            f"init must be one of {strategies.NAMES}, a fit or an array of numbers, not this "
+            f"init must be one of {NAMES}, a fit or an array of numbers, not this "
             f"{type(init).__name__}"
         ) from None
     if weights.ndim != 2 or weights.shape[1] != len(vocabulary):

@@ -14,7 +14,7 @@ from topica.fitted import fitting, simulation
 from topica.fitted.adapters import Adapter
 from topica.fitted.fit import Fit
 from topica.fitted.topics import Topics
-from topica.inference.options import Options, whole
+from topica.inference.options import Options, check_integer
 from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.task import Task
 
@@ -61,7 +61,10 @@ class Model:
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.program, self.guide, self.adapter = program, guide, adapter
-        self.num_topics, self.seed = whole("num_topics", num_topics), whole("seed", seed, 0)
+        self.num_topics, self.seed = (
+            check_integer("num_topics", num_topics),
+            check_integer("seed", seed, 0),
+        )
         self.settings = dict(settings or {})
         automatic = isinstance(guide, AutoGuide) or inspect.isclass(guide)
         if automatic and guide not in (AutoDelta, AutoNormal):
@@ -222,9 +225,9 @@ class Model:
         other = copy.copy(self)
         other.settings = dict(self.settings)
         if num_topics is not None:
-            other.num_topics = whole("num_topics", num_topics)
+            other.num_topics = check_integer("num_topics", num_topics)
         if seed is not None:
-            other.seed = whole("seed", seed, 0)
+            other.seed = check_integer("seed", seed, 0)
         return other
 
     def _for(self, corpus: Corpus) -> Self:

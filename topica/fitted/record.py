@@ -9,6 +9,7 @@ import pandas as pd
 from topica.corpus.covariates.columns import Covariate
 from topica.corpus.text.recipe import Recipe
 from topica.inference.posterior.factors import Factors
+from topica.inference.problem import Stop
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Record:
     converged: bool
     stop_reason: str
     provenance: dict[str, Any]
+    stop: Stop | None = None  # a file keeps only `converged` and `stop_reason`
     parents: np.ndarray | None = None  # each passage's row of doc_topic
     parent_metadata: pd.DataFrame | None = None
     sides: dict[str, Recipe | None] | None = None  # of stacked corpora

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from topica.corpus import Corpus
 from topica.inference.data.blocks import Data
-from topica.inference.options import whole
+from topica.inference.options import check_integer
 from topica.inference.posterior.simulate import simulate
 from topica.inference.tracing.plan import Plan
 
@@ -35,7 +35,7 @@ def corpus(
 ) -> Corpus:
     """One row for each row of `metadata`, in which simulated outcomes replace the observed."""
     data = empty_data(plan, metadata, len(vocabulary))
-    counts, values = simulate(plan, data, lengths, given, whole("seed", seed, 0))
+    counts, values = simulate(plan, data, lengths, given, check_integer("seed", seed, 0))
     metadata, covariates = metadata.copy(), plan.structure.program.covariates
     for name, value in values.items():
         site = plan.sites[name]

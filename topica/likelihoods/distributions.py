@@ -1,68 +1,38 @@
-"""The likelihoods: exact log-probabilities of sparse counts, and sampling."""
+"""The built-in likelihoods: exact log-probabilities of sparse counts, and sampling."""
 
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpyro.distributions as dist
+import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln, logsumexp, xlogy
+from jax.scipy.special import logsumexp, xlogy
 from numpyro.distributions import constraints
+from scipy import sparse
 
-from topica.likelihoods import kernel
+from topica.likelihoods import kernel, modes
+from topica.likelihoods.base import Likelihood, Traits
 from topica.likelihoods.layout import SparseCounts
+from topica.likelihoods.proposals import admixture, clusters
+from topica.likelihoods.special import lgamma
+
+TOKEN_BYTES = 40  # of indices and their copies, while tokens are drawn one by one
 
 
-class TopicLikelihood(dist.Distribution):
-    """A distribution over a document's V counts, given its K shares and the K topics."""
+class MultinomialLikelihood(Likelihood):
+    """What the likelihoods that condition on a document's length share."""
 
-    pytree_data_fields = ("shares", "topics", "group", "total_count")
-    normalize = False
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-    _support = constraints.independent(constraints.nonnegative_integer, 1)
+    def length_term(self, lengths: Array) -> Array:
+        return lgamma(lengths + 1)
 
-    def __init__(
-        self, shares: Any, topics: Any, *, group: Any = None, total_count: Any = None
-    ) -> None:
-        shares, topics = jnp.asarray(shares), jnp.asarray(topics)
-        name = type(self).__name__
-        if topics.ndim != (2 if group is None else 3):
-            raise ValueError(
-                f"{name} takes topics of shape (topics, words), or (groups, topics, words) "
-                f"with group=; got {topics.shape} with{'out' * (group is None)} group="
-            )
-        if shares.ndim not in (1, 2) or shares.shape[-1] != topics.shape[-2]:
-            raise ValueError(
-                f"{name} takes shares of shape (documents, topics) first, then the topics; got "
-                f"shares with {shares.shape[1:] or shares.shape} a document and topics "
-                f"{topics.shape}"
-            )
-        if group is not None:
-            group = jnp.asarray(group)
-            if group.ndim != 1 or not jnp.issubdtype(group.dtype, jnp.integer):
-                raise ValueError("group= takes one integer a document: docs.factor(column).codes")
-        self.shares, self.topics, self.group, self.total_count = shares, topics, group, total_count
-        given = [jnp.shape(x) for x in (group, total_count) if x is not None]
-        batch = jnp.broadcast_shapes(shares.shape[:-1], *given)
-        super().__init__(batch, topics.shape[-1:], validate_args=False)
-
-    def _rows(self, counts: SparseCounts) -> Array:
-        return jnp.broadcast_to(self.shares, (counts.shape[0], self.shares.shape[-1]))
-
-    def _dense_mean(self, shares: Array) -> Array:
-        if self.group is None:
-            return shares @ self.topics
-        # One group at a time, so that documents x topics x words is never built.
-        zero = jnp.zeros(jnp.broadcast_shapes((*shares.shape[:-1], 1), self.shape()))
-        member = self.group == jnp.arange(len(self.topics))[:, None]
-        return jax.lax.scan(
-            lambda out, x: (out + x[0][:, None] * (shares @ x[1]), None),
-            zero,
-            (member, self.topics),
-        )[0]
-
-    def _for_each_document(self, by_group: Array) -> Array:
-        return by_group if self.group is None else by_group[self.group]
+    def check_arguments(self) -> dict[str, Array]:
+        needs = super().check_arguments()
+        for name, rows in self._factors().items():
+            if not (self.normalize and name == "topics"):
+                need = f"each row of its {name} to sum to 1; normalise, or use PoissonFactors"
+                needs[need] = ~(jnp.abs(rows.sum(-1) - 1) > 1e-2).any()
+        return needs
 
     def _draw_counts(self, key: Array, probs: Array, sample_shape: tuple[int, ...]) -> Array:
         if self.total_count is None:
@@ -72,36 +42,16 @@ class TopicLikelihood(dist.Distribution):
         probs = jnp.broadcast_to(probs, shape)
         return jax.random.multinomial(key, total, probs).astype(jnp.int32)
 
-
-def _log_factorials(value: Any) -> Array:
-    sparse = isinstance(value, SparseCounts)
-    return value.log_factorials if sparse else gammaln(value + 1.0).sum(-1)
-
-
-def _log_orderings(value: Any) -> Array:
-    lengths = value.lengths if isinstance(value, SparseCounts) else value.sum(-1)
-    return gammaln(lengths + 1.0) - _log_factorials(value)
+    def _on_host(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens to draw for each document, (n,), and its shares in float64, (n, K)."""
+        if self.total_count is not None:
+            lengths = np.broadcast_to(np.asarray(self.total_count), lengths.shape)
+        shape = len(lengths), self.shares.shape[-1]
+        shares = np.broadcast_to(np.asarray(self.shares, float), shape)
+        return np.rint(lengths).astype(np.int64), shares
 
 
-class _Factors(TopicLikelihood):
-    """Counts whose mean is proportional to shares @ topics."""
-
-    def _log_mean_sum(self, value: Any) -> Array:
-        if isinstance(value, SparseCounts):
-            shares = self._scaled(self._rows(value))
-            return kernel.log_mean_sum(value, shares, self.topics, self.group)
-        return xlogy(value, self._dense_mean(self._scaled(self.shares))).sum(-1)
-
-    def _totals(self) -> Array:
-        """Each topic's sum over the words: (K,), or with groups (documents, K)."""
-        return self._for_each_document(kernel.row_sums(self.topics))
-
-    def _scaled(self, shares: Array) -> Array:
-        """Dividing the shares normalises the topics, at far less cost."""
-        return shares / self._totals() if self.normalize else shares
-
-
-class Admixture(_Factors):
+class Admixture(MultinomialLikelihood):
     """counts ~ Multinomial(shares @ topics): each token picks its own topic.
 
     Parameters
@@ -133,14 +83,19 @@ class Admixture(_Factors):
         self.normalize = bool(normalize)
         super().__init__(shares, topics, group=group, total_count=total_count)
 
-    def log_prob(self, value: Any) -> Array:
-        return self._log_mean_sum(value) + _log_orderings(value)
-
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return self._draw_counts(key, self._dense_mean(self._scaled(self.shares)), sample_shape)
 
+    def sample_sparse(self, lengths: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
+        lengths, shares = self._on_host(lengths)
+        tokens = rng.multinomial(lengths, shares / shares.sum(1, keepdims=True))
+        return self._draw_words(tokens, rng)
 
-class PoissonFactors(_Factors):
+    def _traits(self) -> Traits:
+        return replace(super()._traits(), proposer=admixture.PROPOSER)
+
+
+class PoissonFactors(Likelihood):
     """counts ~ Poisson(shares @ topics), for non-negative factors shaped as in `Admixture`.
 
     The rates set a document's length, so sampling ignores `total_count`.
@@ -150,17 +105,31 @@ class PoissonFactors(_Factors):
     Canny (2004). GaP: a factor model for discrete data.
     """
 
-    def _total_rate(self) -> Array:
-        return (self.shares * self._totals()).sum(-1)
-
-    def log_prob(self, value: Any) -> Array:
-        return self._log_mean_sum(value) - self._total_rate() - _log_factorials(value)
+    def exposure_weight(self) -> float:
+        return 1.0
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         return jax.random.poisson(key, self._dense_mean(self.shares), self.shape(sample_shape))
 
+    def sample_sparse(self, lengths: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
+        import psutil
 
-class Mixture(TopicLikelihood):
+        totals = self._for_each_document(np.asarray(self.topics, float).sum(-1))
+        shape = len(lengths), self.shares.shape[-1]
+        rates = np.broadcast_to(np.asarray(self.shares, float) * totals, shape)
+        if (size := TOKEN_BYTES * rates.sum()) > (free := psutil.virtual_memory().available):
+            raise ValueError(
+                f"the tokens that these rates imply need about {size / 1e9:,.1f} GB, and "
+                f"{free / 1e9:,.1f} GB are free; use smaller priors"
+            )
+        return self._draw_words(rng.poisson(rates), rng)
+
+    def _traits(self) -> Traits:
+        plain = self._unchanged_since("_traits")
+        return replace(super()._traits(), mode_update=modes.MULTIPLICATIVE if plain else None)
+
+
+class Mixture(MultinomialLikelihood):
     """One topic a document, summed out: z ~ Categorical(shares), counts ~ Multinomial(topics[z]).
 
     Arguments are those of `Admixture`; `shares` is usually (K,), common to all documents.
@@ -181,9 +150,6 @@ class Mixture(TopicLikelihood):
         """The probability of each topic given a document's counts, (documents, K)."""
         return jax.nn.softmax(self._log_joint(counts), axis=-1)
 
-    def log_prob(self, value: Any) -> Array:
-        return logsumexp(self._log_joint(value), axis=-1) + _log_orderings(value)
-
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         topic_key, word_key = jax.random.split(key)
         shape = sample_shape + self.batch_shape
@@ -191,8 +157,28 @@ class Mixture(TopicLikelihood):
         probs = self.topics[topic] if self.group is None else self.topics[self.group, topic]
         return self._draw_counts(word_key, probs, sample_shape)
 
+    def sample_sparse(self, lengths: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
+        lengths, shares = self._on_host(lengths)
+        chosen = rng.multinomial(1, shares / shares.sum(1, keepdims=True))
+        return self._draw_words(chosen * lengths[:, None], rng)
 
-class GaussianFactors(TopicLikelihood):
+    def _traits(self) -> Traits:
+        return replace(super()._traits(), by_token=False, proposer=clusters.PROPOSER)
+
+    def _log_words(self, value: Any) -> Array:
+        return logsumexp(self._log_joint(value), axis=-1)
+
+    def _sweep(
+        self, counts: SparseCounts, shares: Array, topics: Array, present: Array, table: Any
+    ) -> tuple[Array, Array, Array]:
+        joint = jnp.log(shares) + kernel.project(counts, jnp.log(topics), self.group)
+        value = jax.nn.logsumexp(joint, axis=1)
+        membership = jnp.exp(joint - value[:, None]) * present[:, None]
+        by_word = kernel.project_back(counts, membership, self.group, topics) / topics
+        return value, membership / shares, by_word
+
+
+class GaussianFactors(Likelihood):
     """weights ~ Normal(shares @ topics, scale), zeros included: the squared error of NMF and LSA.
 
     Factors are shaped as in `Admixture` and may be signed. `scale` is one number.
@@ -229,3 +215,11 @@ class GaussianFactors(TopicLikelihood):
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         noise = jax.random.normal(key, self.shape(sample_shape))
         return self._dense_mean(self.shares) + self.scale * noise
+
+    def check_arguments(self) -> dict[str, Array]:
+        return self._check_group()
+
+    def _traits(self) -> Traits:
+        if not self._unchanged_since("_traits"):
+            return replace(super()._traits(), signed=True)
+        return Traits("", expected_counts=False, signed=True, mode_update=modes.LEAST_SQUARES)

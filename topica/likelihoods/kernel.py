@@ -1,9 +1,11 @@
 """The passes over the non-zeros, where nearly all of a fit's time goes.
 
 Throughout, `shares` is (n, K), and `topics` is (K, V), or (G, K, V) with `group` of shape (n,).
+A `term` is a function of (count, mean) that takes the place of count * log(mean).
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,6 +14,7 @@ from jax import Array, lax
 
 from topica.likelihoods.layout import SparseCounts
 
+Term = Callable[[Array, Array], Array] | None
 # Word and row numbers come from a valid CSR matrix.
 _CHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -22,6 +25,7 @@ def sweep(
     topics: Array,
     group: Array | None,
     weight: Array | None = None,
+    term: Term = None,
 ) -> tuple[Array, Array, Array]:
     """Each document's sum of count * log(shares @ topics), and the gradients of their total.
 
@@ -31,7 +35,7 @@ def sweep(
     sent = shares if weight is None else shares * weight[:, None]
 
     def tail(rows: Array, words: Array, values: Array) -> tuple[Array, Any]:
-        ratio, by_run = _runs(table, shares, rows, words, values)
+        ratio, by_run = _runs(term, table, shares, rows, words, values)
         return ratio[..., None] * _take(sent, rows)[:, None], by_run
 
     by_word, (value, by_doc) = _into_words(counts, group, tail, table)
@@ -41,7 +45,7 @@ def sweep(
         across = frequent.T
 
         def head(into: Array, tile: tuple[Array, Array, Array]) -> tuple[Array, Any]:
-            ratio, by_row = _rows(frequent, across, *tile[:2])
+            ratio, by_row = _rows(term, frequent, across, *tile[:2])
             return into + tile[2] @ ratio, by_row
 
         tiles = (counts.head, _tiled(counts, shares), _tiled(counts, sent).swapaxes(1, 2))
@@ -56,48 +60,66 @@ def sweep(
 
 
 def sweep_documents(
-    counts: SparseCounts, shares: Array, table: Array, group: Array | None
+    counts: SparseCounts, shares: Array, table: Array, group: Array | None, term: Term = None
 ) -> tuple[Array, Array]:
     """The first two results of `sweep`, for topics that are already `as_table`."""
 
     def tail(_: None, *tile: Array) -> tuple[None, Any]:
-        return None, _runs(table, shares, *tile)[1]
+        return None, _runs(term, table, shares, *tile)[1]
 
     value, by_doc = _over_tail(counts, group, tail, None)[1]
     if counts.head.size:
         frequent = _head_table(counts, table, group)
         tiles = counts.head, _tiled(counts, shares)
-        head = lax.map(lambda tile: _rows(frequent, frequent.T, *tile)[1], tiles)
+        head = lax.map(lambda tile: _rows(term, frequent, frequent.T, *tile)[1], tiles)
         value, by_doc = value + _untiled(counts, head[0]), by_doc + _untiled(counts, head[1])
     return value, by_doc
 
 
 def _runs(
-    table: Array, shares: Array, rows: Array, words: Array, values: Array
+    term: Term, table: Array, shares: Array, rows: Array, words: Array, values: Array
 ) -> tuple[Array, Any]:
     """A tile of the tail: counts over their means, and each run's value and gradient."""
     gathered = _take(table, words)
     mean = jnp.where(values > 0, jnp.einsum("slk,sk->sl", gathered, _take(shares, rows)), 1)
-    ratio = values / mean
-    return ratio, ((values * jnp.log(mean)).sum(1), jnp.einsum("sl,slk->sk", ratio, gathered))
+    terms, ratio = term_and_slope(term, values, mean)
+    return ratio, (terms.sum(1), jnp.einsum("sl,slk->sk", ratio, gathered))
 
 
-def _rows(frequent: Array, across: Array, values: Array, shares: Array) -> tuple[Array, Any]:
+def _rows(
+    term: Term, frequent: Array, across: Array, values: Array, shares: Array
+) -> tuple[Array, Any]:
     """As `_runs`, for a tile of the head."""
     mean = jnp.where(values > 0, shares @ across, 1)
-    ratio = values / mean
-    return ratio, ((values * jnp.log(mean)).sum(1), ratio @ frequent)
+    terms, ratio = term_and_slope(term, values, mean)
+    return ratio, (terms.sum(1), ratio @ frequent)
 
 
-@jax.custom_vjp
-def log_mean_sum(counts: SparseCounts, shares: Array, topics: Array, group: Array | None) -> Array:
+def term_and_slope(term: Term, values: Array, mean: Array) -> tuple[Array, Array]:
+    """Each count's term, and its derivative in the mean. Both are 0 where the count is."""
+    if term is None:
+        return values * jnp.log(mean), values / mean
+    pair = jax.jvp(partial(term, jnp.where(values > 0, values, 1)), (mean,), (jnp.ones_like(mean),))
+    return jnp.where(values > 0, pair[0], 0), jnp.where(values > 0, pair[1], 0)
+
+
+def _curvature(term: Term, values: Array, mean: Array) -> Array:
+    """Minus each term's second derivative in the mean."""
+    slopes = jax.grad(lambda at: term_and_slope(term, values, at)[1].sum())(mean)
+    return jnp.maximum(-slopes, 0)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(4,))
+def log_mean_sum(
+    counts: SparseCounts, shares: Array, topics: Array, group: Array | None, term: Term = None
+) -> Array:
     """The value of `sweep`, differentiable without keeping a row of topics for each non-zero."""
-    return sweep(counts, shares, topics, group)[0]
+    return sweep(counts, shares, topics, group, None, term)[0]
 
 
 log_mean_sum.defvjp(
-    lambda *args: (sweep(*args)[0], args),
-    lambda args, weight: (None, *sweep(*args, weight)[1:], None),  # type: ignore[call-arg]
+    lambda *args: (log_mean_sum.fun(*args), args[:4]),
+    lambda term, args, weight: (None, *sweep(*args, weight, term)[1:], None),  # type: ignore[call-arg]
 )
 
 
@@ -130,7 +152,9 @@ def project_back(counts: SparseCounts, shares: Array, group: Array | None, like:
     return _untabled(out, like)
 
 
-def information(counts: SparseCounts, shares: Array, topics: Array, group: Array | None) -> Array:
+def information(
+    counts: SparseCounts, shares: Array, topics: Array, group: Array | None, term: Term = None
+) -> Array:
     """Minus the Hessian of `sweep`'s value in each document's shares, (n, K, K)."""
     table = as_table(topics)
     size = table.shape[1]
@@ -138,7 +162,8 @@ def information(counts: SparseCounts, shares: Array, topics: Array, group: Array
     def tail(into: Array, rows: Array, words: Array, values: Array) -> tuple[Array, None]:
         gathered = _take(table, words)
         mean = jnp.where(values > 0, jnp.einsum("slk,sk->sl", gathered, _take(shares, rows)), 1)
-        scaled = gathered * (jnp.sqrt(values) / mean)[..., None]
+        root = jnp.sqrt(_curvature(term, values, mean)) if term else jnp.sqrt(values) / mean
+        scaled = gathered * root[..., None]
         return _add(into, rows, jnp.einsum("slk,slj->skj", scaled, scaled)), None
 
     out = _over_tail(counts, group, tail, jnp.zeros((len(shares), size, size), table.dtype))[0]
@@ -146,7 +171,8 @@ def information(counts: SparseCounts, shares: Array, topics: Array, group: Array
         frequent = _head_table(counts, table, group)
         pairs = (frequent[:, :, None] * frequent[:, None]).reshape(len(frequent), -1)
         mean = jnp.where(counts.head > 0, _tiled(counts, shares) @ frequent.T, 1)
-        out += _untiled(counts, (counts.head / mean / mean) @ pairs).reshape(out.shape)
+        bend = _curvature(term, counts.head, mean) if term else counts.head / mean / mean
+        out += _untiled(counts, bend @ pairs).reshape(out.shape)
     return out
 
 

@@ -8,15 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import logsumexp, xlogy
+from scipy import sparse
 
 from topica.likelihoods import kernel
-from topica.likelihoods.distributions import TopicLikelihood, _log_orderings
+from topica.likelihoods.base import Likelihood, Traits
+from topica.likelihoods.distributions import MultinomialLikelihood
 from topica.likelihoods.layout import SparseCounts
+from topica.likelihoods.proposals import trees
 
 KEPT_PATHS = 3  # on which a document's variational posterior may put weight
 
 
-class PathMixture(TopicLikelihood):
+class PathMixture(MultinomialLikelihood):
     """p ~ Categorical(weights), summed out; counts ~ Multinomial(shares @ topics[paths[p]]).
 
     Parameters
@@ -55,7 +58,7 @@ class PathMixture(TopicLikelihood):
         )
         self.topics, self.group, self.total_count = topics, None, total_count
         batch = jnp.broadcast_shapes(rows, () if total_count is None else jnp.shape(total_count))
-        super(TopicLikelihood, self).__init__(batch, topics.shape[-1:], validate_args=False)
+        super(Likelihood, self).__init__(batch, topics.shape[-1:], validate_args=False)
 
     @property
     def paths(self) -> np.ndarray:
@@ -65,9 +68,6 @@ class PathMixture(TopicLikelihood):
         """The probability of each path given a document's counts, (documents, P)."""
         return jax.nn.softmax(self._log_joint(counts), axis=-1)
 
-    def log_prob(self, value: Any) -> Array:
-        return logsumexp(self._log_joint(value), axis=-1) + _log_orderings(value)
-
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         path_key, word_key = jax.random.split(key)
         weights, levels = self._apart(self.shares)
@@ -75,6 +75,30 @@ class PathMixture(TopicLikelihood):
         path = jax.random.categorical(path_key, jnp.log(weights), shape=shape)
         probs = (levels[..., None] * self.topics[self.paths][path]).sum(-2)
         return self._draw_counts(word_key, probs, sample_shape)
+
+    def sample_sparse(self, lengths: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
+        lengths, shares = self._on_host(lengths)
+        weights, levels = (x / x.sum(1, keepdims=True) for x in self._apart(shares))
+        nodes = self.paths[rng.multinomial(1, weights).argmax(1)]
+        tokens = np.zeros((len(lengths), len(self.topics)), np.int64)
+        np.put_along_axis(tokens, nodes, rng.multinomial(lengths, levels), 1)
+        return self._draw_words(tokens, rng)
+
+    def _traits(self) -> Traits:
+        return dataclasses.replace(
+            super()._traits(),
+            by_token=False,
+            dense_head=False,
+            proposer=trees.PROPOSER._replace(paths=self.paths),
+            approximation=f"each document keeps its {KEPT_PATHS} likeliest paths",
+        )
+
+    def _factors(self) -> dict[str, Array]:
+        weights, levels = self._apart(self.shares)
+        return {"shares": levels, "topics": self.topics, "weights": weights}
+
+    def _log_words(self, value: Any) -> Array:
+        return logsumexp(self._log_joint(value), axis=-1)
 
     def _apart(self, shares: Any) -> tuple[Any, Any]:
         """The paths' weights, and the levels' shares."""
@@ -90,7 +114,7 @@ class PathMixture(TopicLikelihood):
         return jnp.log(weights) + jnp.moveaxis(words, 0, -1)
 
     def _sweep(
-        self, counts: SparseCounts, shares: Array, topics: Array, present: Array
+        self, counts: SparseCounts, shares: Array, topics: Array, present: Array, table: Any
     ) -> tuple[Array, Array, Array]:
         """As `kernel.sweep`, over each document's likeliest paths: a lower bound on the sum."""
         (weights, levels), along = self._apart(shares), topics[self.paths]

@@ -1,44 +1,32 @@
-"""What a structure move proposes, and the proposals for documents that mix topics.
+"""Proposals for documents that mix topics.
 
 Proposals are only ranked here, by what they would add to the bound of a Dirichlet admixture if
 every other topic were held. The program's own ELBO decides.
 """
 
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Container, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import digamma, expit, gammaln, xlogy
 
+from topica.likelihoods.proposals.counts import (
+    Counts,
+    Pair,
+    Proposals,
+    Proposer,
+    Snapshot,
+    bisect,
+    by_size,
+    disjoint,
+    evidence,
+    neighbours,
+    unit,
+    used,
+)
+
 SINGLES = 3  # moves of each kind that are tried alone, once no batch helps
-
-
-class Counts(NamedTuple):
-    """Expected counts of the likelihood's two factors."""
-
-    shares: Any  # (n, K); for a tree, (n, paths + levels)
-    topics: Any  # (K, V)
-
-    @property
-    def by_document(self) -> tuple[str, ...]:
-        return ("shares",)
-
-
-class Snapshot(NamedTuple):
-    """The corpus, the present expected counts, and the priors that they add to."""
-
-    counts: sparse.csr_array
-    shares: np.ndarray
-    topics: np.ndarray
-    alpha: np.ndarray  # (K,)
-    eta: np.ndarray  # (V,)
-    paths: Any  # (P, L) for a tree, else None
-
-
-# A key, by which a move that failed is not proposed again, and the counts after the move.
-Proposals = Iterator[tuple[Hashable, Counts]]
-Pair = tuple[float, int, int]  # a merge's gain, the larger topic and the smaller
 
 
 class _Tokens(NamedTuple):
@@ -86,62 +74,6 @@ def moves(now: Snapshot, failed: Container[Hashable], rng: np.random.Generator) 
         making_room = [] if room else [k for k in spare if k != split.topic][:1]
         if ("split", rank) not in failed and (room or making_room):
             yield ("split", rank), _changed(now, deletes=making_room, splits=[split])
-
-
-def used(topics: np.ndarray) -> np.ndarray:
-    """The topics that hold a token."""
-    return np.flatnonzero(topics.sum(1) > 0.5)
-
-
-def by_size(counts: Counts) -> Counts:
-    """The largest topic first, as stick-breaking prefers."""
-    order = np.argsort(-counts.topics.sum(1), kind="stable")
-    return Counts(counts.shares[:, order], counts.topics[order])
-
-
-def evidence(topics: np.ndarray, eta: np.ndarray) -> np.ndarray:
-    """The log probability of each row's tokens under a Dirichlet prior."""
-    terms, seen = np.zeros(topics.shape), topics > 0
-    prior = np.broadcast_to(eta, topics.shape)[seen]
-    terms[seen] = gammaln(topics[seen] + prior) - gammaln(prior)
-    return terms.sum(-1) + gammaln(eta.sum()) - gammaln(topics.sum(-1) + eta.sum())
-
-
-def unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
-
-
-def neighbours(sizes: np.ndarray, *similarities: np.ndarray, count: int = 2) -> np.ndarray:
-    """Each row with the `count` most like it by each measure: (pairs, 2), the larger first."""
-    rank, pairs = np.argsort(np.argsort(-sizes, kind="stable")), set()
-    for similarity in similarities:
-        np.fill_diagonal(similarity, -np.inf)
-        for a, nearest in enumerate(np.argsort(-similarity)[:, : min(count, len(sizes) - 1)]):
-            pairs |= {(a, b) if rank[a] < rank[b] else (b, a) for b in nearest}
-    return np.array(sorted(pairs), int).reshape(-1, 2)
-
-
-def disjoint(merges: Iterable[Pair]) -> list[Pair]:
-    """Of merges in order, those that gain and share no topic, so that their gains add up."""
-    taken, chosen = set[int](), []
-    for gain, a, b in merges:
-        if gain > 0 and taken.isdisjoint((a, b)):
-            taken |= {a, b}
-            chosen.append((gain, a, b))
-    return chosen
-
-
-def bisect(counts: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
-    """Part the rows along the first axis of a correspondence analysis."""
-    lengths, totals, across = counts.sum(1), counts.sum(0), counts.T
-    # Without the added counts, one short row of rare words would be an axis by itself.
-    damped, totals = lengths + lengths.mean() / 2, totals + 2 * totals.mean()
-    side = rng.standard_normal(len(lengths))
-    for _ in range(12):
-        side -= side @ lengths / lengths.sum()
-        side = counts @ (across @ side / totals) / damped
-        side /= max(np.abs(side).max(), 1e-30)
-    return np.asarray(side > side @ lengths / lengths.sum())
 
 
 def _tokens(now: Snapshot, alive: np.ndarray) -> dict[int, _Tokens]:
@@ -255,3 +187,6 @@ def _dissolved(now: Snapshot, alive: np.ndarray) -> Counts:
     topics[kept] += np.outer(moved.sum(0) / moved.sum(), topics[common])
     shares[:, common], topics[common] = 0, 0
     return by_size(Counts(shares, topics))
+
+
+PROPOSER = Proposer(moves, even_start=True)

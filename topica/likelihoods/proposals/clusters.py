@@ -10,8 +10,18 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from topica.likelihoods.proposals import admixture
-from topica.likelihoods.proposals.admixture import Counts, Proposals, Snapshot, evidence, unit
+from topica.likelihoods.proposals.counts import (
+    Counts,
+    Proposals,
+    Proposer,
+    Snapshot,
+    bisect,
+    by_size,
+    disjoint,
+    evidence,
+    neighbours,
+    unit,
+)
 
 WANDER = (1.0,) * 16 + (0.5, 0.0, 0.0)  # the temperature of each sweep
 TRIES = 2  # wanderings that must fail before the search ends
@@ -25,7 +35,7 @@ def moves(now: Snapshot, failed: Container[Hashable], rng: np.random.Generator) 
 
     def proposed(labels: np.ndarray) -> Counts:
         members = np.eye(size)[labels]
-        return admixture.by_size(Counts(members, totals(counts, labels, size)))
+        return by_size(Counts(members, totals(counts, labels, size)))
 
     for attempt in range(TRIES):
         if attempt not in failed:
@@ -116,9 +126,9 @@ def consolidated(
         alive, own, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         words = totals(counts, own, len(alive))
         profiles, alone = unit(np.sqrt(words)), _score(words, sizes, alpha, eta)
-        a, b = admixture.neighbours(sizes, profiles @ profiles.T).T
+        a, b = neighbours(sizes, profiles @ profiles.T).T
         gains = _score(words[a] + words[b], sizes[a] + sizes[b], alpha, eta) - alone[a] - alone[b]
-        if not (merges := admixture.disjoint(sorted(zip(gains, a, b, strict=True), reverse=True))):
+        if not (merges := disjoint(sorted(zip(gains, a, b, strict=True), reverse=True))):
             return alive[own]
         for _, larger, smaller in merges:
             alive[smaller] = alive[larger]
@@ -134,7 +144,7 @@ def split(
 ) -> tuple[float, np.ndarray]:
     """The gain from parting these documents in two, and the rows that would leave."""
     part = counts[rows]
-    side = admixture.bisect(part, rng).astype(int)
+    side = bisect(part, rng).astype(int)
     scored = _Part(part, eta)
     for _ in range(4):
         table = np.zeros((part.shape[1], 2))
@@ -187,3 +197,6 @@ class _Part:
             staying += np.bincount(self.rows[at], logs, len(own))
         scores[np.arange(len(own)), own] = staying
         return np.asarray(scores)
+
+
+PROPOSER = Proposer(moves)

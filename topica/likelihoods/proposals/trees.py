@@ -9,8 +9,15 @@ from collections.abc import Container, Hashable, Iterator
 
 import numpy as np
 
-from topica.likelihoods.proposals import admixture, clusters
-from topica.likelihoods.proposals.admixture import Counts, Proposals, Snapshot, unit
+from topica.likelihoods.proposals import clusters
+from topica.likelihoods.proposals.counts import (
+    Counts,
+    Proposals,
+    Proposer,
+    Snapshot,
+    neighbours,
+    unit,
+)
 
 TRIED = 4  # moves of each kind at each level
 SWEEPS = (1.0,) * 4 + (0.0,) * 2
@@ -49,7 +56,7 @@ def _merges(now: Snapshot, names: np.ndarray) -> Edits:
     for level in reversed(range(1, names.shape[1])):
         nodes, member, sizes = np.unique(names[:, level], return_index=True, return_counts=True)
         alike = _similarity(_words(now, names[:, level]))
-        pairs = admixture.neighbours(sizes, alike)
+        pairs = neighbours(sizes, alike)
         for a, b in pairs[np.argsort(-alike[*pairs.T])][:TRIED]:
             edited = names.copy()
             edited[names[:, level] == nodes[b], : level + 1] = names[member[a], : level + 1]
@@ -112,17 +119,13 @@ def _similarity(words: np.ndarray) -> np.ndarray:
 
 def _grouped(alike: np.ndarray, most: int, above: float) -> np.ndarray:
     """Average linkage: join groups until there are `most`, and then while they are alike."""
-    groups = np.arange(len(alike))
-    while groups.max():
-        member = np.eye(groups.max() + 1)[groups]
-        member /= member.sum(0)
-        between = member.T @ alike @ member
-        np.fill_diagonal(between, -np.inf)
-        if len(between) <= most and between.max() <= above:
-            break
-        a, b = np.unravel_index(between.argmax(), between.shape)
-        groups = np.unique(np.where(groups == b, a, groups), return_inverse=True)[1]
-    return groups
+    from scipy.cluster import hierarchy
+
+    if len(alike) == 1:
+        return np.zeros(1, int)
+    tree = hierarchy.linkage(np.maximum(1 - alike[np.triu_indices(len(alike), 1)], 0), "average")
+    count = min(most, len(alike) - int((1 - tree[:, 2] > above).sum()))
+    return np.asarray(hierarchy.cut_tree(tree, count)[:, 0])
 
 
 def _arranged(now: Snapshot, labels: np.ndarray) -> np.ndarray:
@@ -217,3 +220,6 @@ def _shared(words: np.ndarray, children: np.ndarray, levels: int) -> np.ndarray:
         return words / levels
     rates = (by_child + np.sqrt(by_child) + 0.5) / (by_child.sum(1, keepdims=True) + 1e-30)
     return 0.02 * words + 0.96 * np.minimum(words, rates.min(0) * words.sum(1, keepdims=True))
+
+
+PROPOSER = Proposer(moves, first, sorts=False)

@@ -1,0 +1,56 @@
+"""Word co-occurrence, from which anchor words recover topics (Arora et al. 2013)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from topica.inference.runtime.sharding import sum_over_hosts
+
+
+class Cooccurrence:
+    """The V x V matrix of word pairs, which is only ever multiplied by. `mass` is its row sums."""
+
+    def __init__(self, counts: sparse.csr_array, weight: Any) -> None:
+        self.matrix = matrix = counts.astype(np.float32)
+        lengths = matrix.sum(1)
+        # A token does not co-occur with itself; weights that are not counts have no such term.
+        own = float(counts.dtype.kind in "iu")
+        pairs = lengths * (lengths - own)
+        self.weight = (weight / np.where(pairs > 0, pairs, np.inf)).astype("f4")
+        self.diagonal = own * sum_over_hosts(matrix.T @ self.weight)[:, None]
+        self.mass = np.maximum(
+            sum_over_hosts(matrix.T @ (self.weight * (lengths - own)))[:, None], 1e-12
+        )
+
+    def times(self, block: np.ndarray) -> np.ndarray:
+        spread = self.weight[:, None] * (self.matrix @ block)
+        return sum_over_hosts(self.matrix.T @ spread) - self.diagonal * block
+
+
+def bootstrap_weights(
+    counts: sparse.csr_array, rng: np.random.Generator, shape: float = 4.0
+) -> np.ndarray:
+    """Documents' weights: a mild Bayesian bootstrap, so that seeds give truly different starts."""
+    return rng.gamma(shape, 1 / shape, counts.shape[0])
+
+
+def anchor_candidates(counts: sparse.csr_array, num_topics: int) -> np.ndarray:
+    """The words that may be anchors. A rare word's row is mostly noise, and looks like a corner."""
+    frequency = sum_over_hosts(np.bincount(counts.indices, minlength=counts.shape[1]))
+    enough = np.sort(frequency)[::-1][min(len(frequency), 10 * num_topics) - 1]
+    common = max(10, 0.005 * counts.shape[0])
+    return np.flatnonzero(frequency >= max(1, min(common, enough)))
+
+
+def recover_weights(
+    gram: np.ndarray, cross: np.ndarray, project: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Constrained weights of every row on the corners, (V, K), by accelerated projection."""
+    step = 1 / np.linalg.eigvalsh(gram)[-1]
+    best = ahead = project(cross @ np.linalg.pinv(gram, hermitian=True))
+    for i in range(50):
+        new = project(ahead - step * (ahead @ gram - cross))
+        best, ahead = new, new + i / (i + 3) * (new - best)
+    return best
