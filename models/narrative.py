@@ -12,7 +12,7 @@ from numpyro.distributions import constraints
 from scipy import sparse, special
 
 from topica.corpus import Corpus
-from topica.corpus.passages import check_sizes
+from topica.corpus.text.segmentation import check_sizes
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.inference.options import positive, whole

@@ -13,7 +13,8 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from topica.corpus import Corpus
-from topica.corpus.covariates.columns import as_level, freeze, listed
+from topica.corpus.covariates.columns import as_level, listed
+from topica.corpus.covariates.registry import freeze
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.ranking import top_indices

@@ -16,7 +16,8 @@ from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 from numpyro.distributions.transforms import Transform
 
-from topica.corpus.covariates.columns import Covariate, freeze
+from topica.corpus.covariates.columns import Covariate
+from topica.corpus.covariates.registry import freeze
 from topica.inference.tracing.dependence import COUNTS, Flow, analyse
 from topica.inference.tracing.docs import PLATE, Block, CorpusStats, Docs, covariate_key
 from topica.inference.tracing.program import (

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from topica.corpus.covariates.columns import freeze, from_json
+from topica.corpus.covariates.registry import freeze, from_json
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "covariates_v1.json"
 
@@ -142,7 +142,7 @@ def test_damaged_json_is_refused_or_still_gives_finite_numbers():
 
 def test_saved_covariates_need_neither_formulaic_nor_jax():
     code = (
-        "import json, sys; from topica.corpus.covariates.columns import from_json;"
+        "import json, sys; from topica.corpus.covariates.registry import from_json;"
         "[from_json(state) for state in json.load(open(sys.argv[1]))];"
         "print(sorted({'formulaic', 'jax'} & set(sys.modules)))"
     )

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from topica.corpus.covariates.columns import freeze, from_json
+from topica.corpus.covariates.registry import freeze, from_json
 
 FORMULAS = [
     "~ 1",

@@ -37,7 +37,7 @@ def assert_clean(corpus):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace("\n", ",\n"),
-        "ModelStructure, spring 2024\n\n" + CLEAN,
+        "Survey, spring 2024\n\n" + CLEAN,
         "Body,,\n" + CLEAN,
         CLEAN.replace("id,x,body", " ID, x ,Body "),
         "sep=;\nid;x;body\n007;1,5;café, oak\n008;-2;NA",
@@ -56,8 +56,8 @@ def test_other_formats(read, tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
         FRAME.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
-        book.sheets["Data"]["A1"] = "ModelStructure"
-    with pytest.warns(UserWarning, match="line 3 as the header.*'ModelStructure'"):
+        book.sheets["Data"]["A1"] = "Survey"
+    with pytest.warns(UserWarning, match="line 3 as the header.*'Survey'"):
         assert_clean(Corpus.from_file(tmp_path / "a.xlsx", "body", "id"))
 
 

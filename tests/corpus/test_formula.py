@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from topica.corpus.covariates.columns import freeze, from_json
+from topica.corpus.covariates.registry import freeze, from_json
 
 X = np.array([1.0, 2.0, 4.0, 7.0, 8.0, 12.0])
 DATA = pd.DataFrame(

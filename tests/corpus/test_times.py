@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -51,3 +52,21 @@ def test_a_slice_is_named_by_its_start(values, period, levels):
 def test_bad_times_are_refused(values, period, message):
     with pytest.raises(ValueError, match=message):
         slices(values, period)
+
+
+@pytest.mark.parametrize(
+    ("period", "levels", "elapsed"),
+    [
+        ("day", ("0987-06-05", "1969-12-31", "2021-04-04"), None),
+        ("week", ("0987-06-04", "1969-12-29", "2021-03-29"), None),
+        ("month", ("0987-06-01", "1969-12-01", "2021-04-01"), (-11791, -1, 615)),
+        ("quarter", ("0987-04-01", "1969-10-01", "2021-04-01"), (-11793, -3, 615)),
+        ("year", ("0987-01-01", "1969-01-01", "2021-01-01"), (-983, -1, 51)),
+        ("decade", ("0980-01-01", "1960-01-01", "2020-01-01"), (-990, -10, 50)),
+    ],
+)
+def test_elapsed_counts_days_months_or_years_from_1970(period, levels, elapsed):
+    dates = np.array(["0987-06-05T23", "1969-12-31T12", "2021-04-04T00"], "datetime64[s]")
+    times = slices(dates, period)[0]
+    assert times.levels == levels
+    assert times.elapsed == (elapsed or tuple(np.array(levels, "datetime64[D]").astype(int)))

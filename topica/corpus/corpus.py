@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topica.corpus import display, inputs, interop
+from topica.corpus import display, inputs, interop, stacking
+from topica.corpus.files.reading import read_documents
 from topica.corpus.messages import some, warn
 from topica.corpus.storage.digest import fingerprint
+from topica.corpus.text import segmentation
 from topica.corpus.text.order import TokenOrder, encode
-from topica.corpus.text.pruning import Pruning, Usage, common_word_limit
+from topica.corpus.text.pruning import Pruning, WordStats, common_word_limit
 from topica.corpus.text.recipe import Recipe, resolve_stopwords
 from topica.display import cards
 
@@ -87,8 +89,6 @@ class Corpus:
         **options
             The text options of `from_texts`.
         """
-        from topica.corpus.files.reading import read_documents
-
         frame = read_documents(path, text, id, encoding, delimiter, decimal, sheet)
         return cls.from_dataframe(frame, text, id, **options)
 
@@ -181,8 +181,10 @@ class Corpus:
                 "stop words are removed: check stopwords=, or pass your own tokenizer=."
             )
         if large and min_df is None and max_df is None:
-            pruning = Pruning(2, common_word_limit(Usage.of(corpus.counts), words), max_features)
-        reasons = [why_empty(text, recipe) for text in checked]
+            pruning = Pruning(
+                2, common_word_limit(WordStats.of(corpus.counts), words), max_features
+            )
+        reasons = [explain_empty(text, recipe) for text in checked]
         return corpus._pruned(pruning, reasons)
 
     @classmethod
@@ -263,9 +265,19 @@ class Corpus:
 
         Words are spelled ``name:word``, ids are (name, id), and the column ``corpus`` has the name.
         """
-        from topica.corpus.stack import stack
-
-        return stack(corpora)
+        stacking.check_names(corpora)
+        for name, corpus in corpora.items():
+            if not isinstance(corpus, Corpus):
+                raise TypeError(f"{name!r} must be a Corpus, not a {type(corpus).__name__}.")
+            if not corpus.counts.nnz:
+                raise ValueError(f"The corpus {name!r} has no words.")
+        stacked = Corpus._from_parts(
+            sparse.block_diag([corpus.counts for corpus in corpora.values()], format="csr"),
+            stacking.stack_words({name: corpus.vocabulary for name, corpus in corpora.items()}),
+            stacking.stack_metadata({name: corpus.metadata for name, corpus in corpora.items()}),
+        )
+        stacked._sides = {name: corpus._recipe for name, corpus in corpora.items()}
+        return stacked
 
     @classmethod
     def _from_parts(
@@ -326,9 +338,21 @@ class Corpus:
         metadata, and add ``passage_of``, its id, and ``passage_position``, their middle as a share
         of its tokens.
         """
-        from topica.corpus.passages import cut
-
-        return cut(self, sentences, tokens)
+        segmentation.check_sizes(sentences, tokens)
+        if self._order is None:
+            raise ValueError(
+                "Passages need the order of the tokens, and this corpus holds only their counts. "
+                "Build it with Corpus.from_texts, from_dataframe, from_file or from_tokens."
+            )
+        order, parents = segmentation.segment(self._order, sentences, tokens)
+        metadata = segmentation.passage_metadata(self.metadata, self._order, order, parents)
+        texts = self._texts and segmentation.PassageTexts(
+            self._texts, self._recipe, self.vocabulary, self._order, parents, order.offsets
+        )
+        counts = order.count(self.num_words)
+        passages = self._from_parts(counts, self.vocabulary, metadata, self._recipe, order, texts)
+        passages._parents = parents
+        return passages
 
     def _take(self, rows: np.ndarray) -> "Corpus":
         taken = self._from_parts(
@@ -349,7 +373,7 @@ class Corpus:
         if not self.counts.nnz:
             raise ValueError(f"Every document is empty: {'; '.join(sorted(set(reasons)))}.")
         corpus, had_words = self, np.diff(self.counts.indptr) > 0
-        if pruning != Pruning() and not (keep := pruning.keep(Usage.of(self.counts))).all():
+        if pruning != Pruning() and not (keep := pruning.keep(WordStats.of(self.counts))).all():
             columns = np.flatnonzero(keep)
             corpus = self._from_parts(
                 self.counts[:, columns].sorted_indices(),
@@ -381,7 +405,7 @@ class Corpus:
         return fingerprint(counts, self.vocabulary)
 
 
-def why_empty(text: str | None, recipe: Recipe) -> str:
+def explain_empty(text: str | None, recipe: Recipe) -> str:
     if text is None:
         return "missing text"
     if not text.strip():

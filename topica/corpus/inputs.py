@@ -123,9 +123,9 @@ def token_list(tokens: Any, doc_id: object) -> list[str]:
 
 def document_table(documents: Any, size: int, metadata: Any, id: Any = None) -> pd.DataFrame:
     """A copy of the metadata, one row a document, indexed by checked ids."""
-    own = documents.index if isinstance(documents, pd.Series | pd.DataFrame) else None
+    labels = documents.index if isinstance(documents, pd.Series | pd.DataFrame) else None
     if metadata is None:
-        table = pd.DataFrame(index=pd.RangeIndex(size) if own is None else own.copy())
+        table = pd.DataFrame(index=pd.RangeIndex(size) if labels is None else labels.copy())
     else:
         table = as_frame(metadata, "metadata")
         if len(table) != size:
@@ -133,8 +133,8 @@ def document_table(documents: Any, size: int, metadata: Any, id: Any = None) -> 
                 f"metadata has {len(table)} rows for {size} documents. Give one row a document, "
                 "in the same order."
             )
-        if own is not None and not own.equals(table.index):
-            table.index = _shared_index(own, table.index)
+        if labels is not None and not labels.equals(table.index):
+            table.index = _shared_index(labels, table.index)
     if id is not None:
         table = table.set_index(find_column(table.columns, id, "id"))
 
@@ -224,11 +224,11 @@ def count_matrix(counts: Any, vocabulary: list[str]) -> sparse.csr_array:
             f"counts must be finite and not negative, but row {row} has {data[bad[0]]} for "
             f"{vocabulary[matrix.indices[bad[0]]]!r} ({len(bad)} such entries)."
         )
-    whole = data.dtype.kind != "f" or bool((data == np.floor(data)).all())
+    integral = data.dtype.kind != "f" or bool((data == np.floor(data)).all())
     fits = float(data.max(initial=0)) < 2**31
     index = np.int32 if max(matrix.nnz, *matrix.shape) < 2**31 else np.int64
     parts = (
-        data.astype(np.int32 if whole and fits else np.float64, copy=False),
+        data.astype(np.int32 if integral and fits else np.float64, copy=False),
         matrix.indices.astype(index, copy=False),
         matrix.indptr.astype(index, copy=False),
     )

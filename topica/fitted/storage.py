@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.corpus.covariates import columns
+from topica.corpus.covariates import registry as columns
 from topica.corpus.storage import atomic, mapped
 from topica.corpus.storage.tables import decode_table, encode_table
 from topica.corpus.text.recipe import Recipe

@@ -41,7 +41,7 @@ Column = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
-class _Part:
+class _FrozenVariable:
     """A formula's variable, with what it learned from the data."""
 
     variable: Variable
@@ -51,7 +51,7 @@ class _Part:
     origin: float = 0.0  # subtracted before interactions are formed
 
     @classmethod
-    def freeze(cls, variable: Variable, metadata: pd.DataFrame) -> _Part:
+    def freeze(cls, variable: Variable, metadata: pd.DataFrame) -> _FrozenVariable:
         name = variable.columns[0]
         if variable.role == "factor" or (
             variable.role == "column" and not is_quantity(read_column(metadata, name))
@@ -71,7 +71,7 @@ class _Part:
         return replace(part, origin=float(x.mean()))
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> _Part:
+    def restore(cls, state: dict[str, Any]) -> _FrozenVariable:
         variable = parse_variable(state["source"])
         if "levels" in state:
             require(variable.role in ("column", "factor"), "a number has levels")
@@ -155,7 +155,7 @@ class Design(Covariate):
 
     kind: ClassVar[str] = "design"
     key: str
-    _parts: tuple[_Part, ...]
+    _parts: tuple[_FrozenVariable, ...]
     _blocks: tuple[Block, ...]
     _centre: tuple[float, ...] = ()
     _scale: tuple[float, ...] = ()
@@ -166,7 +166,7 @@ class Design(Covariate):
         for name in formula.mentioned:
             if name not in metadata.columns:  # a misspelt "- name" would remove nothing
                 read_column(metadata, name)
-        parts = [_Part.freeze(variable, metadata) for variable in formula.variables]
+        parts = [_FrozenVariable.freeze(variable, metadata) for variable in formula.variables]
         design = cls(key, tuple(parts), formula.blocks([bool(part.factor) for part in parts]))
         design._check_size(len(metadata))
         # Moving an origin is harmless only if the formula has the lower-order terms to absorb it.
@@ -191,7 +191,7 @@ class Design(Covariate):
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Design:
-        parts = tuple(_Part.restore(part) for part in state["variables"])
+        parts = tuple(_FrozenVariable.restore(part) for part in state["variables"])
         blocks = tuple(tuple((i, reduced) for i, reduced in block) for block in state["blocks"])
         for block in blocks:
             require(len(block) == len(dict(block)) <= MAX_ORDER, "bad term")

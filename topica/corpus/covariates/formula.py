@@ -220,7 +220,7 @@ class Formula:
 
         if len(text) > MAX_LENGTH:
             raise ValueError(f"A formula may have at most {MAX_LENGTH} characters.")
-        skeleton, found = _split(text)
+        skeleton, variables = _split(text)
         try:
             small = _count_terms(DefaultFormulaParser().get_ast(skeleton)) <= MAX_TERMS
             self._terms: Any = Parsed(skeleton) if small else []
@@ -237,9 +237,9 @@ class Formula:
         if len(self._terms) == 0:
             raise ValueError(f"The formula {text!r} has no terms; '~ 1' is the intercept alone.")
         used = {factor.expr for term in self._terms for factor in term.factors}
-        self._names = [f"v{i}" for i in range(len(found)) if f"v{i}" in used]
-        self.variables = [found[int(name[1:])] for name in self._names]
-        self.mentioned = [column for variable in found for column in variable.columns]
+        self._names = [f"v{i}" for i in range(len(variables)) if f"v{i}" in used]
+        self.variables = [variables[int(name[1:])] for name in self._names]
+        self.mentioned = [column for variable in variables for column in variable.columns]
 
     def blocks(self, is_factor: Sequence[bool]) -> tuple[Block, ...]:
         """Return the blocks of a design with no redundant contrast."""

@@ -24,16 +24,15 @@ from topica.corpus.covariates.columns import (
 
 MAX_SLICES = 500
 DEFAULT_SLICES = 24  # dates take the shortest period that gives no more
-# Each calendar period as a NumPy unit, and how many of that unit it spans.
+# Each period's pandas frequency, and the one that `elapsed` counts in. pandas has no decade.
 PERIODS = {
-    "day": ("D", 1),
-    "week": ("D", 7),
-    "month": ("M", 1),
-    "quarter": ("M", 3),
-    "year": ("Y", 1),
-    "decade": ("Y", 10),
+    "day": ("D", "D"),
+    "week": ("W-SUN", "D"),
+    "month": ("M", "M"),
+    "quarter": ("Q", "M"),
+    "year": ("Y", "Y"),
+    "decade": ("Y", "Y"),
 }
-_MONDAY = 4  # days from 1970-01-01
 Period = str | float | None
 
 
@@ -75,7 +74,7 @@ class Times(Covariate):
         column, period = json.loads(key)
         values, period = read_column(metadata, column), check_period(period)
         if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
-            rule, places = cls(key, "category", period), values.cat.codes.to_numpy()
+            rule, positions = cls(key, "category", period), values.cat.codes.to_numpy()
         else:
             try:
                 numeric = Numeric.freeze(column, metadata)
@@ -85,9 +84,9 @@ class Times(Covariate):
                     "of their own: give one with pandas.Categorical(values, categories=[...], "
                     "ordered=True)."
                 ) from None
-            places = numeric.encode(metadata)
+            positions = numeric.encode(metadata)
             if numeric.unit == "date" and period is None:
-                period = _default_period(places)
+                period = _default_period(positions)
             rule = cls(key, numeric.unit, period)
         if period is not None and (
             rule.unit == "category" or isinstance(period, str) != (rule.unit == "date")
@@ -98,7 +97,7 @@ class Times(Covariate):
                 f"{advice.get(rule.unit, 'a width, such as 10')}, not {period!r}."
             )
         elapsed, first, sizes = np.unique(
-            rule._binned(places), return_index=True, return_counts=True
+            rule._slice_starts(positions), return_index=True, return_counts=True
         )
         levels = tuple(map(as_level, rule._labels(metadata).iloc[first]))
         if len(levels) < 2:
@@ -134,35 +133,36 @@ class Times(Covariate):
         (column,) = self.columns
         return Factor(column, self.levels).encode(self._labels(metadata).to_frame(column))
 
-    def _binned(self, places: np.ndarray) -> np.ndarray:
+    def _slice_starts(self, positions: np.ndarray) -> np.ndarray:
         """Where each document's slice starts, in the period's own unit."""
         if self.period is None:
-            return places.astype(float)
+            return positions.astype(float)
         if isinstance(self.period, str):
-            return _calendar(places, self.period).astype(np.int64).astype(float)
+            return _period_starts(positions, self.period).asi8.astype(float)
         # Rounding first keeps 0.3 / 0.1 out of the slice below.
-        return np.round(np.floor(np.round(places / self.period, 9)) * self.period, 12)
+        return np.round(np.floor(np.round(positions / self.period, 9)) * self.period, 12)
 
     def _labels(self, metadata: pd.DataFrame) -> pd.Series:
         (column,) = self.columns
         if self.unit == "category":
             return read_column(metadata, column)
-        places = Numeric(column, self.unit).encode(metadata)
+        positions = Numeric(column, self.unit).encode(metadata)
         if isinstance(self.period, str):
-            days = _calendar(places, self.period).astype("datetime64[D]")
-            return pd.Series(days.astype(str), metadata.index)
-        starts = self._binned(places)
-        whole = (starts % 1 == 0).all() and (np.abs(starts) < 2**53).all()
-        return pd.Series(starts.astype(np.int64) if whole else starts, metadata.index)
+            days = _period_starts(positions, self.period).asfreq("D", how="start").asi8
+            return pd.Series(days.astype("datetime64[D]").astype(str), metadata.index)
+        starts = self._slice_starts(positions)
+        integral = (starts % 1 == 0).all() and (np.abs(starts) < 2**53).all()
+        return pd.Series(starts.astype(np.int64) if integral else starts, metadata.index)
 
 
-def _calendar(days: np.ndarray, period: str) -> np.ndarray:
+def _period_starts(days: np.ndarray, period: str) -> pd.PeriodIndex:
     """The start of the period that holds each of some days since 1970-01-01."""
-    unit, length = PERIODS[period]
-    dates = np.floor(days).astype(np.int64).astype("datetime64[D]").astype(f"datetime64[{unit}]")
-    return dates - (dates.astype(np.int64) - _MONDAY * (period == "week")) % length
+    frequency, unit = PERIODS[period]
+    dates = pd.PeriodIndex.from_ordinals(np.floor(days).astype(np.int64), freq="D")
+    starts = dates.asfreq(frequency).asfreq(unit, how="start")
+    return starts - starts.year.to_numpy() % 10 if period == "decade" else starts
 
 
 def _default_period(days: np.ndarray) -> str:
-    few = (p for p in PERIODS if len(np.unique(_calendar(days, p))) <= DEFAULT_SLICES)
+    few = (p for p in PERIODS if _period_starts(days, p).nunique() <= DEFAULT_SLICES)
     return next(few, "decade")

@@ -25,7 +25,7 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[
 _OTHER_DATE = re.compile(
     r"(?:\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d\d?|\w+\.? \d\d?, \d{4})(?: |$)"
 )
-_DRESSED_NUMBER = re.compile(r"[-+($€£¥₹ ]*\d[\d.,． ]*(?:e[-+]?\d+)?[-)%$€£ ]*")
+_FORMATTED_NUMBER = re.compile(r"[-+($€£¥₹ ]*\d[\d.,． ]*(?:e[-+]?\d+)?[-)%$€£ ]*")
 
 
 def id_column(cells: list[Any]) -> pd.Series:
@@ -125,7 +125,7 @@ def _other_column(name: str, cells: list[str], values: list[str]) -> pd.Series:
         )
     else:
         odd = [v for v in values if not (_NUMBER["."].fullmatch(v) or _NUMBER[","].fullmatch(v))]
-        numeric = sum(bool(_DRESSED_NUMBER.fullmatch(value)) for value in values)
+        numeric = sum(bool(_FORMATTED_NUMBER.fullmatch(value)) for value in values)
         if numeric > len(values) / 2 and not any(re.fullmatch("0[0-9]+", value) for value in odd):
             cause = f"because of {some(odd)}" if odd else "as its decimal marks disagree"
             warn(f"Column {name!r} is mostly numbers, but was kept as text {cause}.")

@@ -15,12 +15,14 @@ import pandas as pd
 from scipy import sparse
 
 from topica.corpus import inputs
-from topica.corpus.corpus import PRUNE_FROM, Corpus, fingerprint, why_empty
+from topica.corpus.corpus import PRUNE_FROM, Corpus, explain_empty
+from topica.corpus.files.reading import read_documents
 from topica.corpus.messages import some, warn
 from topica.corpus.storage import mapped
+from topica.corpus.storage.digest import fingerprint
 from topica.corpus.storage.tables import decode_table, encode_table
 from topica.corpus.text.order import encode
-from topica.corpus.text.pruning import Pruning, Usage, common_word_limit
+from topica.corpus.text.pruning import Pruning, WordStats, common_word_limit
 from topica.corpus.text.recipe import Recipe
 
 FORMAT, VERSION = "topica-corpus", 1
@@ -73,8 +75,6 @@ class DiskCorpus(Corpus):
         The other arguments, and the result, are those of `Corpus.from_file` on the files joined.
         Without `id`, documents are numbered through them all.
         """
-        from topica.corpus.files.reading import read_documents
-
         pruning, recipe = Pruning(min_df, max_df, max_features), Recipe.build(**options)
         paths = [files] if isinstance(files, str | os.PathLike) else list(files)
         if not paths:
@@ -92,11 +92,11 @@ class DiskCorpus(Corpus):
             counter.flush()
             table = pd.concat(frames, ignore_index=len(frames) > 1)
             metadata = inputs.document_table(None, writer.size, table, id)
-            words, usage = writer.usage()
+            words, stats = writer.stats()
             if words and not recipe.custom:
-                inputs.warn_if_unsegmented(words, usage.totals)
+                inputs.warn_if_unsegmented(words, stats.totals)
             if counter.written >= PRUNE_FROM and min_df is None:
-                limit = common_word_limit(usage, words) if max_df is None else max_df
+                limit = common_word_limit(stats, words) if max_df is None else max_df
                 pruning = Pruning(2, limit, max_features)
             writer.finish(metadata, recipe, pruning)
         return cls(folder)
@@ -154,10 +154,10 @@ class DiskCorpus(Corpus):
         self.metadata, self.dropped = (decode_table(header[n]) for n in ("metadata", "dropped"))
         self._recipe = header["recipe"] and Recipe.from_json(header["recipe"])
         self._order = self._texts = None
-        self._mapped = found = _counts(self.folder)
-        sizes = {len(self.metadata), len(found.sum(1)), found.shape[0]}
-        whole = found.indptr[-1] == found.nnz == len(found.indices)
-        if len(sizes) > 1 or not whole or found.shape[1] != len(self.vocabulary):
+        self._mapped = counts = _counts(self.folder)
+        sizes = {len(self.metadata), len(counts.sum(1)), counts.shape[0]}
+        complete = counts.indptr[-1] == counts.nnz == len(counts.indices)
+        if len(sizes) > 1 or not complete or counts.shape[1] != len(self.vocabulary):
             raise ValueError("its files differ in length")
 
 
@@ -185,7 +185,7 @@ class _Counter:
         texts = inputs.text_list(self.waiting, pd.RangeIndex(first, first + len(self.waiting)))
         order, words = encode((self.recipe.sentences(x) if x else [] for x in texts), False)
         for i in np.flatnonzero(np.diff(order.offsets) == 0).tolist():
-            self.writer.reasons[first + i] = why_empty(texts[i], self.recipe)
+            self.writer.reasons[first + i] = explain_empty(texts[i], self.recipe)
         self.writer.add(order.count(len(words)), words)
         self.written += sum(bool(x and x.strip()) for x in texts)
         self.waiting, self.characters = [], 0
@@ -215,23 +215,23 @@ class _Writer:
     def add(self, counts: sparse.csr_array, words: list[str]) -> None:
         columns = np.array([self.columns.setdefault(w, len(self.columns)) for w in words], np.int32)
         self.sums = np.pad(self.sums, ((0, 0), (0, len(self.columns) - self.sums.shape[1])))
-        usage = Usage.of(counts)
-        self.sums[:, columns] += np.array([usage.docs, usage.totals], np.int64)
+        stats = WordStats.of(counts)
+        self.sums[:, columns] += np.array([stats.docs, stats.totals], np.int64)
         np.savez(self.draft / f"{self.chunks}", counts.data, columns[counts.indices], counts.indptr)
         self.size, self.chunks = self.size + counts.shape[0], self.chunks + 1
-        self.filled += usage.num_docs
+        self.filled += stats.num_docs
 
-    def usage(self, keep_order: bool = False) -> tuple[list[str], Usage]:
+    def stats(self, keep_order: bool = False) -> tuple[list[str], WordStats]:
         words = list(self.columns) if keep_order else sorted(self.columns)
-        return words, Usage(self.filled, *self.sums[:, [self.columns[word] for word in words]])
+        return words, WordStats(self.filled, *self.sums[:, [self.columns[word] for word in words]])
 
     def finish(
         self, metadata: pd.DataFrame, recipe: Any, pruning: Pruning, keep_order: bool = False
     ) -> None:
         if not self.filled:
             raise ValueError(f"Every document is empty: {some(set(self.reasons.values()))}.")
-        words, usage = self.usage(keep_order)
-        keep, out = pruning.keep(usage), self.draft / "corpus"
+        words, stats = self.stats(keep_order)
+        keep, out = pruning.keep(stats), self.draft / "corpus"
         words = list(itertools.compress(words, keep))
         out.mkdir()
         sizes, lengths = [], []
@@ -244,7 +244,7 @@ class _Writer:
         kept = np.concatenate(sizes) > 0
         np.save(out / "indptr", np.append(0, np.cumsum(np.concatenate(sizes)[kept], dtype="<i8")))
         np.save(out / "lengths", np.concatenate(lengths)[kept])
-        np.save(out / "totals", usage.totals[keep])
+        np.save(out / "totals", stats.totals[keep])
         why = [
             self.reasons.get(row, "all its words were pruned")
             for row in np.flatnonzero(~kept).tolist()

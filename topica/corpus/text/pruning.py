@@ -13,7 +13,7 @@ _COMMON_ABOVE = 0.8
 _PROSE_WORDS = 1000  # with fewer distinct words, one that is everywhere may well be a topic's own
 
 
-class Usage(NamedTuple):
+class WordStats(NamedTuple):
     """How the documents that have any word use each of the V words."""
 
     num_docs: int
@@ -21,7 +21,7 @@ class Usage(NamedTuple):
     totals: np.ndarray
 
     @classmethod
-    def of(cls, counts: sparse.csr_array) -> "Usage":
+    def of(cls, counts: sparse.csr_array) -> "WordStats":
         sums = (np.bincount(counts.indices, x, counts.shape[1]) for x in (None, counts.data))
         return cls(int(np.count_nonzero(np.diff(counts.indptr))), *sums)
 
@@ -46,9 +46,9 @@ class Pruning:
         if size is not None and not (_is_number(size, Integral) and size >= 1):
             raise ValueError(f"max_features must be a positive int or None; got {size!r}.")
 
-    def keep(self, usage: Usage) -> np.ndarray:
+    def keep(self, stats: WordStats) -> np.ndarray:
         """Which columns pass, as a (V,) mask. Shares are of the documents that have any word."""
-        num_docs, docs, totals = usage
+        num_docs, docs, totals = stats
         keep = np.ones(len(docs), bool)
         if self == Pruning() or not num_docs:
             return keep
@@ -72,14 +72,14 @@ class Pruning:
         return keep
 
 
-def common_word_limit(usage: Usage, words: list[str]) -> float | None:
+def common_word_limit(stats: WordStats, words: list[str]) -> float | None:
     """The default `max_df`. Long documents share words that would head every topic."""
     if len(words) < _PROSE_WORDS:
         return None
-    common = np.flatnonzero(usage.docs / usage.num_docs > _COMMON_ABOVE)
+    common = np.flatnonzero(stats.docs / stats.num_docs > _COMMON_ABOVE)
     if not len(common):
         return None
-    totals = usage.totals[common]
+    totals = stats.totals[common]
     named = some((words[j] for j in common[np.argsort(-totals, kind="stable")]), 8)
     warn(
         f"Removed {len(common)} words that over {_COMMON_ABOVE:.0%} of the documents use "
