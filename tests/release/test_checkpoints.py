@@ -1,4 +1,8 @@
-"""The checkpoints that the release wrote resume, and go on as they did under it."""
+"""The checkpoints that the release wrote resume, and go on as they did under it.
+
+A checkpoint holds neither the dealing of documents into blocks nor the Gaussian sites' fixed noise.
+Both are drawn again from the seed, so drawing them in another way fails here.
+"""
 
 import shutil
 
