@@ -12,13 +12,13 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import harness
 import numpy as np
 import pandas as pd
-import planted
-from worker import Record, fit_multicore, peak_bytes, timed
 
+import harness
 import topica
+from harness import planted
+from libraries.worker import Record, fit_multicore, peak_bytes, timed
 
 MODELS = {
     "LDA": {},
@@ -52,6 +52,7 @@ def child(*args: Any, **env: str) -> Record:
 
 def measure(folder: str, name: str, topics: int, options: dict[str, Any]) -> Record:
     import jax
+
     from kernel import bandwidth
 
     record: Record = {"model": name}
@@ -130,7 +131,7 @@ def exchange(args: argparse.Namespace) -> list[Record]:
 
 def online(args: argparse.Namespace) -> list[Record]:
     """OnlineLDA at its defaults, and gensim at 4, 8... passes until it is as good or too slow."""
-    from peers import load, split
+    from harness import load, split
 
     counts, vocabulary, _ = load(args.data / "20newsgroups")
     train, held_out = (counts[rows] for rows in split(counts.shape[0]))

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import harness
 import jax
 import numpy as np
 import pandas as pd
-from peers import load
 from scipy import sparse
 
+import harness
+from harness import load
 from topica.inference.runtime import compilation
 from topica.likelihoods import kernel, layout
 

@@ -1,13 +1,14 @@
 import json
 import sys
 
-import harness
 import numpy as np
 import pandas as pd
-import peers
-import planted
 import pytest
 from scipy import sparse
+
+import harness
+from harness import planted
+from speed import peers
 
 WORDS = [f"w{j}" for j in range(60)]
 
@@ -65,7 +66,7 @@ def test_nmf_objective_is_scikit_learn_s(corpus, loss, theirs):
 def test_the_peer_s_design_is_the_one_r_used(data_dir):
     metadata = pd.read_csv(data_dir / "poliblog5k" / "meta.csv")
     saved = np.load(data_dir / "poliblog5k" / "reference" / "stm_k20.npz")["design"]
-    design = peers.design_matrix(peers.RUST_STM.design, metadata)
+    design = harness.design_matrix(peers.RUST_STM.design, metadata)
     np.testing.assert_allclose(design, saved[:, 1:], atol=1e-10)
 
 
@@ -84,7 +85,7 @@ def test_a_job_is_scored_and_lists_a_peer_that_is_absent(corpus, tmp_path, monke
     assert peers.main(["tiny", *map(str, options)]) == 0
 
     scored, absent = json.loads(out.read_text())["results"]
-    train, held_out = (corpus.counts[rows] for rows in peers.split(800))
+    train, held_out = (corpus.counts[rows] for rows in harness.split(800))
     best = harness.score(corpus.topic_word.toarray(), WORDS, train, held_out)
     assert scored["perplexity"] == pytest.approx(best["perplexity"], rel=0.05)
     assert absent["status"] == "not installed"

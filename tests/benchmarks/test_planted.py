@@ -1,6 +1,7 @@
 import numpy as np
-import planted
 import pytest
+
+from harness import planted
 
 
 @pytest.fixture(scope="module")

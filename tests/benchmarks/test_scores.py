@@ -1,19 +1,17 @@
 import json
 import shutil
 
-import comparison
-import full_model_run
-import harness
 import numpy as np
 import pandas as pd
 import pytest
-import real_data
-from model_fits import POSITIONS
 from scipy import sparse
-from synthetic import recovery, run_all
-from synthetic.axes import AXES, Measure
 
+import harness
 import topica
+from libraries.model_fits import POSITIONS
+from scorecard import page as comparison
+from scorecard import real, real_data, recovery, synthetic
+from scorecard.axes import AXES, Measure
 from topica.datasets import council
 
 ORDER = [3, 0, 5, 1, 4, 2]  # a fit's topics come in any order
@@ -92,7 +90,7 @@ def test_the_run_fails_below_a_floor(topics, code, monkeypatch, tmp_path):
     result = [({"versions": {}}, {"topic_word": planted[topics]})]
     monkeypatch.setattr(harness, "run_untimed", lambda tasks, python: result)
     options = ["--models", "LDA", "--seeds", "1", "--json", str(tmp_path / "out.json")]
-    assert run_all.main(["topics", *options]) == code
+    assert synthetic.main(["topics", *options]) == code
 
 
 def test_equal_slices_have_the_static_perplexity(key):
@@ -112,8 +110,8 @@ def test_a_party_in_reverse_order_correlates_negatively():
 
 def test_agreement_ignores_order_and_sign_but_not_a_missing_topic():
     three, two = {"topic_word": np.eye(3)}, {"topic_word": -np.eye(3)[[2, 0]]}
-    assert full_model_run.agreement(three, two) == pytest.approx(2 / 3)
-    assert full_model_run.extended(12, 24, 7, 150) == pytest.approx(10 + 2 * 150)
+    assert real.agreement(three, two) == pytest.approx(2 / 3)
+    assert real.extended(12, 24, 7, 150) == pytest.approx(10 + 2 * 150)
 
 
 def test_results_merge_job_by_job(tmp_path):
@@ -126,8 +124,8 @@ def test_results_merge_job_by_job(tmp_path):
 def test_the_page_shows_the_committed_results_and_every_axis_and_job(tmp_path, monkeypatch):
     page = shutil.copy(comparison.PAGE, tmp_path / "page.md")
     monkeypatch.setattr(comparison.figures.Figure, "savefig", lambda *args, **options: None)
-    comparison.write(page, *map(harness.read_results, (run_all.RESULTS, full_model_run.RESULTS)))
+    comparison.write(page, *map(harness.read_results, (synthetic.RESULTS, real.RESULTS)))
     text = page.read_text("utf-8")
     assert text == comparison.PAGE.read_text("utf-8"), "run python benchmarks/comparison.py"
     named = {name for block in comparison.BLOCK.findall(text) for name in block[1].split()}
-    assert named >= {*AXES, *full_model_run.JOBS}
+    assert named >= {*AXES, *real.JOBS}

@@ -1,19 +1,18 @@
-"""The corpora of full_model_run.py, and the quality of a fit to each."""
+"""The corpora of real.py, and the quality of a fit to each."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import harness
 import numpy as np
 import pandas as pd
-import peers
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
-from worker import Arrays, Record
 
+import harness
 import topica
+from libraries.worker import Arrays, Record
 from topica.analysis.held_out import halves
 
 SMOKE_DOCS, SMOKE_WORDS = 900, 300
@@ -39,7 +38,7 @@ class Data:
 
 
 def _load(folder: Path, smoke: bool) -> Data:
-    counts, vocabulary, metadata = peers.load(folder)
+    counts, vocabulary, metadata = harness.load(folder)
     if smoke:
         columns = np.sort(np.argsort(-counts.getnnz(0))[:SMOKE_WORDS])
         named = np.isin(vocabulary, np.concatenate(list(KEYWORDS.values())))
@@ -55,7 +54,7 @@ def poliblog(root: Path, smoke: bool) -> Data:
     metadata = data.metadata.assign(span=pd.cut(data.metadata["day"], NUM_SPANS, labels=False))
     train, held_out = (
         Data(data.counts[rows], data.vocabulary, metadata.iloc[rows])
-        for rows in peers.split(len(metadata))
+        for rows in harness.split(len(metadata))
     )
     return replace(train, key=held_out)
 
@@ -89,7 +88,7 @@ def addresses(root: Path, smoke: bool) -> Data:
 def news(root: Path, smoke: bool) -> Data:
     folder = root / "ecnews_en_zh" / "en"
     data = _load(folder, smoke)
-    rows = pd.Index(peers.load(folder)[1]).get_indexer(data.vocabulary)
+    rows = pd.Index(harness.load(folder)[1]).get_indexer(data.vocabulary)
     vectors = np.load(folder / "word2vec.npz")["vectors"][rows]
     return replace(data, metadata=None, arrays={"vectors": vectors})
 

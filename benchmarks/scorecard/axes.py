@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from synthetic import recovery as r
 
+from scorecard import recovery as r
 from topica import Corpus
 from topica.datasets import Council, council
 

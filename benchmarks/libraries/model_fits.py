@@ -16,7 +16,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from worker import CORES, Arrays, Record, Task, timed
+
+from libraries.worker import CORES, Arrays, Record, Task, timed
 
 SIDES = ("a", "b")
 POSITIONS = np.linspace(0, 1, 25)

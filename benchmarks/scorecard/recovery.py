@@ -3,15 +3,15 @@
 Each function takes the key and a fit's arrays (see model_fits.py), whatever the library.
 """
 
-import harness
 import numpy as np
-from model_fits import POSITIONS
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import spearmanr
 from sklearn.metrics import adjusted_rand_score
-from worker import Arrays
 
+import harness
 import topica
+from libraries.model_fits import POSITIONS
+from libraries.worker import Arrays
 from topica.datasets import Council
 
 TERMS = ["year", "Enterprise", "Hillside", "Riverside"]

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-from full_model_run import JOBS
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from synthetic.axes import spread
-from worker import Record
+
+from libraries.worker import Record
+from scorecard.axes import spread
+from scorecard.real import JOBS
 
 OURS, THEIRS, BETWEEN = "#0072B2", "#D55E00", "#222222"
 
