@@ -44,6 +44,7 @@ nav:
       - posterior.md
       - writing-a-model.md
       - advanced-programs.md
+      - likelihoods.md
       - clusters.md
   - Results:
       - evaluation.md

@@ -4,6 +4,7 @@ Entries are keyed by what a program computes, not by which function it is: an ed
 compiles again, and another seed or an equal program does not.
 """
 
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from topica.inference.tracing.program import exclusive
 Work = Literal["sparse", "dense", "brief"]
 CAPACITY = 64  # a fit and its transform use about eight
 _ONLY_PRODUCTS = "xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_DOT"
+_ALONE = threading.Lock()
 _executables: OrderedDict[Hashable, "Executable"] = OrderedDict()
 
 
@@ -43,11 +45,25 @@ class Executable:
         lowered = trace(function, *args).lower()
         self.shapes = abstract(lowered.out_info)
         pool = ThreadPoolExecutor(1)
-        self._compiled = pool.submit(lowered.compile, options)
+        self._compiled = pool.submit(self._compile, lowered, options)
         pool.shutdown(wait=False)
 
     def __call__(self, *args: Any) -> Any:
-        return self._compiled.result()(*(self._mesh.placed(args) if self._mesh.sharded else args))
+        compiled, alone = self._compiled.result()
+        args = self._mesh.placed(args) if self._mesh.sharded else args
+        if not alone:
+            return compiled(*args)
+        with _ALONE:
+            return jax.block_until_ready(compiled(*args)) if self._mesh.on_cpu else compiled(*args)
+
+    def _compile(self, lowered: Any, options: dict[str, Any]) -> tuple[Any, bool]:
+        """The executable, and whether it could deadlock beside another thread's.
+
+        Devices must meet in one collective at a time. A batched LAPACK call blocks a thread of
+        XLA's pool while it waits for the others.
+        """
+        alone = self._mesh.sharded or (self._mesh.on_cpu and "@lapack_" in lowered.as_text())
+        return lowered.compile(options), alone
 
 
 @cache

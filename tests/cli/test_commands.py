@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import topica
-from topica.inference import loop
+from topica.inference.svi.coordinate import CoordinateAscent
 
 TREES, FISH = frozenset({"oak", "elm", "ash", "ciprés"}), frozenset({"cod", "eel", "ray", "鱼"})
 
@@ -79,11 +79,11 @@ def test_a_fit_that_stops_early_says_so_and_can_be_continued(run, fit_args, tmp_
 
 
 def test_ctrl_c_saves_the_fit_so_far(run, fit_args, tmp_path, monkeypatch):
-    def press(self, objectives):
-        if len(objectives) == 3:
+    def press(self, state, objectives):
+        if len(objectives) == 4:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(loop.Engine, "settled", press)
+    monkeypatch.setattr(CoordinateAscent, "converged", press)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         result = run(*fit_args, "--out", tmp_path / "part.topica")

@@ -9,10 +9,7 @@ from tests.roster import MIXED
 PRELUDE = """
 import sys, warnings, jax, numpy as np, pytest, topica
 from tests.roster import MIXED, ROSTER
-from topica.inference.runtime import compilation
 warnings.simplefilter("ignore")
-build = compilation.Executable
-compilation.Executable = lambda step, args, _: build(step, args, "brief")  # as `unoptimised` does
 
 def agree(a, b, name=""):
     np.testing.assert_allclose(a.history, b.history, rtol=1e-4, err_msg=name)

@@ -11,10 +11,11 @@ import pytest
 
 import topica
 from topica.fitted import adapters
-from topica.inference import driver
+from topica.inference.init import strategies
 from topica.inference.mcmc import nuts
+from topica.inference.posterior import summary
 from topica.inference.runtime import compilation
-from topica.inference.svi import coordinate
+from topica.inference.svi.coordinate import CoordinateAscent
 
 LDA = topica.LDA(2)
 
@@ -58,7 +59,7 @@ def test_stop_reasons(toy, fit):
 def test_ctrl_c_in_a_pass_keeps_the_passes_before_it(toy, fit, monkeypatch):
     with pytest.warns(UserWarning, match="max_passes"):
         four = LDA.fit(toy, max_passes=4)
-    ctrl_c(monkeypatch, coordinate.Coordinate, "advance", call=5)
+    ctrl_c(monkeypatch, CoordinateAscent, "run_pass", call=5)
     with pytest.warns(UserWarning, match="interrupted after 4 passes"):
         kept = LDA.fit(toy)
     assert not kept.converged
@@ -70,8 +71,8 @@ def test_ctrl_c_in_a_pass_keeps_the_passes_before_it(toy, fit, monkeypatch):
 @pytest.mark.parametrize(
     ("owner", "name"),
     [
-        (coordinate.Coordinate, "finish"),
-        (driver, "summarise"),
+        (CoordinateAscent, "finish"),
+        (summary, "summarise"),
         (adapters, "adapt"),
         (topica.Fit, "__init__"),
     ],
@@ -82,12 +83,12 @@ def test_ctrl_c_after_the_last_pass_loses_nothing(toy, fit, monkeypatch, owner, 
 
 
 def test_a_second_ctrl_c_gets_through(toy, monkeypatch):
-    ctrl_c(monkeypatch, driver, "summarise", presses=2)
+    ctrl_c(monkeypatch, summary, "summarise", presses=2)
     with pytest.raises(KeyboardInterrupt):
         LDA.fit(toy)
 
 
-@pytest.mark.parametrize(("owner", "name"), [(coordinate.Coordinate, "advance"), (nuts, "sample")])
+@pytest.mark.parametrize(("owner", "name"), [(CoordinateAscent, "run_pass"), (nuts, "sample")])
 def test_ctrl_c_before_nuts_returns_its_start_and_says_so(toy, monkeypatch, owner, name):
     ctrl_c(monkeypatch, owner, name)
     with pytest.warns(UserWarning, match="this is its SVI start"):
@@ -103,8 +104,8 @@ def test_ctrl_c_does_not_wait_for_the_start(toy, fit, monkeypatch):
         entered.set()
         release.wait(60)
 
-    monkeypatch.setattr(driver, "starting_counts", slow_start)
-    ctrl_c(monkeypatch, coordinate.Coordinate, "prepare")
+    monkeypatch.setitem(strategies.STRATEGIES, "anchors", slow_start)
+    ctrl_c(monkeypatch, CoordinateAscent, "__init__")
     with pytest.raises(KeyboardInterrupt):
         LDA.fit(toy)
     assert entered.wait(60) and seen[0].is_alive() and seen[0].daemon

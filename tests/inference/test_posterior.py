@@ -9,9 +9,8 @@ import pytest
 
 import topica
 from topica.inference.mcmc import relabelling
-from topica.inference.mcmc.nuts import Chains
+from topica.inference.mcmc.relabelling import Chains
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
 WORDS = ["oak", "elm", "ash", "fir"]
 COUNTS = np.array([[9, 2, 0, 1], [5, 3, 0, 0], [7, 1, 0, 2], [4, 4, 0, 0]])
 STARS = np.array([1.0, 2.5, 2.0, 3.5])

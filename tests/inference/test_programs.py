@@ -11,7 +11,6 @@ from scipy.optimize import linear_sum_assignment
 
 import topica
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
 D, V, K = 120, 24, 3
 GROUP = np.arange(D) % 2
 TOPICS = (np.kron(np.eye(K), np.ones(V // K)) + 0.01) / (V // K + 0.01 * V)

@@ -17,7 +17,6 @@ from topica.cli import main
 from topica.datasets import council
 
 pytestmark = [
-    pytest.mark.usefixtures("unoptimised"),
     pytest.mark.filterwarnings("ignore:.*(converge|max_passes|truncation|Glyph|shrunk|point est)"),
 ]
 QUICK = {"max_passes": 5}
