@@ -1,5 +1,6 @@
 """The contract that every model keeps, as a test for your own."""
 
+import os
 import tempfile
 import warnings
 from collections.abc import Callable, Collection, Mapping
@@ -196,7 +197,11 @@ def _nuts(fit: Fit, corpus: Corpus) -> None:
 
 
 def _lowering(fit: Fit, corpus: Corpus) -> None:
-    with mock.patch.object(compilation, "executable", wraps=compilation.executable) as spy:
+    portable = mock.patch.dict(os.environ, TOPICA_KERNEL="jax")  # as an accelerator would run it
+    with (
+        portable,
+        mock.patch.object(compilation, "executable", wraps=compilation.executable) as spy,
+    ):
         fit.model.fit(corpus, max_passes=1, progress=False)
     steps = {call.args[0]: call.args[1:] for call in spy.call_args_list}
     _require(steps, "a fit must run compiled steps")

@@ -16,7 +16,9 @@ from topica.inference.runtime import sharding
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.structure import ModelStructure, example, float_type
-from topica.likelihoods.layout import SparseCounts, choose_layout, pack, round_up, with_targets
+from topica.likelihoods.dispatch import Counts
+from topica.likelihoods.layout import choose_layout, pack, round_up, with_targets
+from topica.likelihoods.native import csr, loader
 
 DENSE_BYTES = 16 * 2**20  # of a block's dense counts, of which a step makes several copies
 TABLE_BYTES = 32 * 2**20  # of the topics of a block's groups, likewise
@@ -33,6 +35,7 @@ class Data:
     groups: np.ndarray | None  # (D,) the codes of docs.groups
     group_limit: int  # the most of those groups in a block
     seen: int = 0  # earlier documents, which these stand for too
+    own_term: bool = False  # the likelihood has one, which the native kernel cannot run
 
     @staticmethod
     def encode(
@@ -42,6 +45,8 @@ class Data:
         needed: Collection[str] | None = None,
     ) -> "Data":
         """Encode the `needed` covariates; the others, which nothing will read, are zeros."""
+        if sparse.issparse(counts):
+            csr.check_indices(counts)
         covariates = structure.program.covariates
         arrays = {key: example(c, counts.shape[0]) for key, c in covariates.items()}
         for key, covariate in covariates.items():
@@ -49,7 +54,8 @@ class Data:
                 arrays[key][...] = covariate.encode(metadata)
         table = math.prod(structure.topics_shape or counts.shape[1:]) * float_type().itemsize
         groups = arrays.get(structure.program.grouping or "")
-        return Data(counts, arrays, groups, max(1, TABLE_BYTES // table))
+        own_term = any(traits.own_term for traits in structure.traits.values())
+        return Data(counts, arrays, groups, max(1, TABLE_BYTES // table), own_term=own_term)
 
     @property
     def num_docs(self) -> int:
@@ -221,7 +227,7 @@ def _build(
         part.resize(height, part.shape[1])
         return part
 
-    def shard(i: int, number: int, counts: SparseCounts) -> Block:
+    def shard(i: int, number: int, counts: Counts) -> Block:
         wanted = rows[i][places[i][number]]
         # Padding repeats a real document's covariates, so that its terms stay finite.
         index = np.append(wanted, np.full(height - len(wanted), rows[i][-1])).astype(np.int32)
@@ -236,12 +242,16 @@ def _build(
         return Block(counts, covariates, index, weight.astype(dtype), groups)
 
     parts: Any = OnDemand(read, len(rows) * len(own))
-    parts = parts if lazy else list(parts)
-    given = {"on_cpu": mesh.on_cpu, "resident": 2 if lazy else len(rows), **how}
-    layout = choose_layout(parts, num_topics, gathered=mesh.gathered, **given)  # type: ignore[arg-type]
-    packed: Any = OnDemand(lambda number: pack(parts[number], layout, dtype), len(parts))
-    if mesh.on_cpu and not (lazy or how.get("coarse")):
-        packed = with_targets(list(packed), mesh.gathered)
+    sizes = np.diff(data.counts.indptr)
+    most = max(
+        int((x @ sizes[r].astype(np.int64)).max()) for r, x in zip(rows, places, strict=True)
+    )
+    if _runs_natively(data, most):
+        shape = height, data.counts.shape[1]
+        layout = csr.choose_layout(shape, most, num_topics, coarse=how.get("coarse", False))
+        packed: Any = OnDemand(lambda number: csr.pack(parts[number], layout), len(parts))
+    else:
+        packed = _tiled(parts, num_topics, lazy, resident=2 if lazy else len(rows), **how)
 
     def block(i: int) -> Block:
         with jax.enable_x64(dtype == np.float64):  # another thread has its own setting
@@ -253,3 +263,22 @@ def _build(
     return Batches(
         OnDemand(lambda i: block(i) if i else first, len(rows)), rows, slots, height * shards
     )
+
+
+def _runs_natively(data: Data, nonzeros: int) -> bool:
+    mesh = sharding.current()
+    if not mesh.on_cpu or float_type() != np.float32 or data.own_term or nonzeros > csr.MOST:
+        return False
+    # All processes must run the same program.
+    return bool(mesh.gathered([loader.available()]).all())
+
+
+def _tiled(parts: Any, num_topics: int, lazy: bool, **how: Any) -> Any:
+    """The blocks' counts as the jax.numpy kernel reads them."""
+    mesh, dtype = sharding.current(), float_type()
+    parts = parts if lazy else list(parts)
+    layout = choose_layout(parts, num_topics, gathered=mesh.gathered, on_cpu=mesh.on_cpu, **how)
+    packed = OnDemand(lambda number: pack(parts[number], layout, dtype), len(parts))
+    if mesh.on_cpu and not (lazy or how.get("coarse")):
+        return with_targets(list(packed), mesh.gathered)
+    return packed

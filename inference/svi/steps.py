@@ -9,17 +9,25 @@ import optax
 from jax import Array, lax
 
 from topica.inference.data.schedules import Visit
-from topica.inference.posterior.factors import Factors, Laplace, centres
+from topica.inference.posterior.factors import Factors, Gamma, Laplace, centres
 from topica.inference.runtime import compilation, sharding
 from topica.inference.svi import gradient_steps, natural, newton
 from topica.inference.svi.state import Info, Optimizer, Params, State, finite, split
-from topica.inference.svi.surrogate import ExpectedCounts, Surrogate, antithetic_mean
+from topica.inference.svi.surrogate import (
+    FACTOR_FLOOR,
+    SITE_FLOOR,
+    ExpectedCounts,
+    Surrogate,
+    antithetic_mean,
+)
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Values
-from topica.likelihoods import kernel
+from topica.likelihoods.native import calls
+from topica.likelihoods.native.csr import CsrCounts
 
 LOCAL_TOL = 1e-5  # a document is at rest once no share of its tokens moves by more
+LOCAL_STEPS = 5  # and it has taken this many steps
 
 
 class Controls(NamedTuple):
@@ -118,8 +126,12 @@ def infer_local(
     """
     held = Surrogate(plan, block, {**shared, **local})
     mean_logs = {name: x for name, x in held.mean_logs.items() if name in shared}
-    fixed = plan.feeding("topics").isdisjoint(local)
-    table = kernel.as_table(held.weights(held.geometric, held.raw)[0][1]) if fixed else None
+    table = None
+    if plan.feeding("topics").isdisjoint(local):
+        (_, topics), fn = held.weights(held.geometric, held.raw)
+        table = fn._table(block.counts, topics)
+        if (name := _plain_shares(plan)) and fn._folds_in(block.counts, topics):
+            return {name: _fold_in_natively(held, name, table, fn.group, noise, limit)}
 
     def body(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         count, local, before, moving = carry
@@ -135,11 +147,51 @@ def infer_local(
             local,
         )
         change = jnp.abs(expected.shares - before).max(1) / (block.counts.lengths + 1)
-        return count + 1, local, expected.shares, moving & ((change > LOCAL_TOL) | (count < 4))
+        return (
+            count + 1,
+            local,
+            expected.shares,
+            moving & ((change > LOCAL_TOL) | (count + 1 < LOCAL_STEPS)),
+        )
 
     size = len(block.index)
     first = 0, local, jnp.zeros((size, plan.structure.num_shares)), jnp.ones(size, bool)
     return lax.while_loop(lambda carry: (carry[0] < limit) & carry[3].any(), body, first)[1]
+
+
+def _plain_shares(plan: Plan) -> str | None:
+    """The documents' only site, if it is conjugate and is the likelihood's shares as it stands."""
+    name = plan.structure.flows[plan.words[0]]["shares"].same
+    if name is None or plan.on(*Route, local=True) != [name]:
+        return None
+    site = plan.sites[name]
+    rows = site.axis == 0 and site.shape == (plan.structure.num_shares,)
+    return name if rows and plan.routes[name] is Route.NATURAL else None
+
+
+def _fold_in_natively(
+    held: Surrogate, name: str, table: Array, group: Array | None, noise: Values, limit: Array
+) -> Any:
+    """`infer_local`'s loop, one document at a time. Only the concentration moves in it."""
+    counts, zeros = held.block.counts, jnp.zeros_like(held.mean_logs[name])
+    no_tokens = ExpectedCounts(zeros[:, 0], zeros, zeros[:0], {name: zeros}, held.mean_logs)
+    offsets = gradient_steps.global_offsets(held.factors, noise)
+    empty = natural.update(held, no_tokens, held.factors, name, offsets)[0]
+    assert isinstance(counts, CsrCounts)
+    concentration = calls.fold_in(
+        counts,
+        table,
+        group,
+        mean_logs=held.mean_logs[name],
+        prior=empty.concentration,
+        rate=empty.rate if isinstance(empty, Gamma) else None,
+        multiplier=held.likelihood({}, held.raw)._scaled(zeros + 1),
+        tolerance=LOCAL_TOL * (counts.lengths + 1),
+        floors=(SITE_FLOOR, FACTOR_FLOOR),
+        steps=(LOCAL_STEPS, limit),
+    )
+    new = empty._replace(concentration=concentration)
+    return jax.tree.map(partial(jnp.where, limit > 0), new, held.factors[name])
 
 
 def objective(surrogate: Surrogate, expected: ExpectedCounts, noise: Values) -> Array:

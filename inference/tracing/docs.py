@@ -13,7 +13,7 @@ from jax import Array
 from topica.corpus.covariates.columns import Covariate
 from topica.corpus.covariates.times import check_period
 from topica.corpus.text.lexicon import Lexicon
-from topica.likelihoods.layout import SparseCounts
+from topica.likelihoods.dispatch import Counts
 
 PLATE = "documents"
 
@@ -21,7 +21,7 @@ PLATE = "documents"
 class Block(NamedTuple):
     """The arrays of n documents. Padding has no words and weight zero."""
 
-    counts: SparseCounts
+    counts: Counts
     covariates: dict[str, Any]  # by covariate_key, each (n, ...)
     index: Any  # (n,) positions in the corpus
     weight: Any  # (n,) how many of the corpus's documents each stands for
@@ -118,7 +118,7 @@ class Docs:
         return self._lexicon.find(word)
 
     @property
-    def counts(self) -> SparseCounts:
+    def counts(self) -> Counts:
         """Sparse counts, for topica's likelihoods."""
         return self._block.counts
 

@@ -17,7 +17,7 @@ from numpyro.primitives import Messenger
 
 from topica.corpus.covariates.columns import Covariate
 from topica.inference.tracing.docs import Block, CorpusStats, Docs
-from topica.likelihoods.layout import SparseCounts
+from topica.likelihoods.dispatch import Counts
 
 Trace = dict[str, dict[str, Any]]
 Values = Mapping[str, Any]
@@ -174,7 +174,7 @@ def unwrap(distribution: Any) -> Any:
 def log_prob(site: Site, msg: dict[str, Any]) -> Array:
     """A traced site's log-density: (n,) if it is local, else one number."""
     # A plate expands shares that all documents have in common, and that wrapper takes only arrays.
-    sparse = isinstance(msg["value"], SparseCounts)
+    sparse = isinstance(msg["value"], Counts)
     terms = (unwrap(msg["fn"]) if sparse else msg["fn"]).log_prob(msg["value"])
     return site.total(terms if msg["scale"] is None else terms * msg["scale"])
 

@@ -13,8 +13,8 @@ from jax.scipy.special import gammaln
 from numpyro.distributions import constraints
 from scipy import sparse
 
-from topica.likelihoods import kernel
-from topica.likelihoods.layout import SparseCounts
+from topica.likelihoods import dispatch, kernel
+from topica.likelihoods.dispatch import Counts
 from topica.likelihoods.modes import ModeUpdate
 from topica.likelihoods.proposals.counts import Proposer
 
@@ -31,6 +31,7 @@ class Traits:
     by_token: bool = True  # each token has its own topic, and not each document
     signed: bool = False  # its factors may be negative
     dense_head: bool = True  # frequent words may be laid out as a matrix
+    own_term: bool = False  # it has a nonzero_term, which only the jax.numpy kernel can run
     samples_sparsely: bool = False
     mode_update: ModeUpdate | None = None
     proposer: Proposer | None = None  # of structure moves
@@ -145,7 +146,7 @@ class Likelihood(dist.Distribution):
 
     def log_prob(self, value: Any) -> Array:
         """Each document's log probability, from `docs.counts` or from dense counts."""
-        if isinstance(value, SparseCounts):
+        if isinstance(value, Counts):
             lengths, log_factorials = value.lengths, value.log_factorials
         else:
             lengths, log_factorials = 1.0 * value.sum(-1), gammaln(value + 1.0).sum(-1)
@@ -162,19 +163,20 @@ class Likelihood(dist.Distribution):
             obstacle = "the likelihood has an exposure, and topics that are not plain rates"
         draws = type(self).sample_sparse is not Likelihood.sample_sparse
         draws = draws and self._unchanged_since("sample_sparse", "sample")
-        return Traits(obstacle, exposure=exposure, samples_sparsely=draws)
+        own_term = self._term() is not None
+        return Traits(obstacle, exposure=exposure, own_term=own_term, samples_sparsely=draws)
 
     def _log_words(self, value: Any) -> Array:
         """The terms of the non-zeros, (n,)."""
-        if isinstance(value, SparseCounts):
+        if isinstance(value, Counts):
             shares = self._scaled(self._rows(value))
-            return kernel.log_mean_sum(value, shares, self.topics, self.group, self._term())
+            return dispatch.log_mean_sum(value, shares, self.topics, self.group, self._term())
         mean = jnp.where(value > 0, self._dense_mean(self._scaled(self.shares)), 1)
         terms = self.nonzero_term(jnp.where(value > 0, value, 1.0), mean)
         return jnp.where(value > 0, terms, 0).sum(-1)
 
     def _sweep(
-        self, counts: SparseCounts, shares: Array, topics: Array, present: Array, table: Any
+        self, counts: Counts, shares: Array, topics: Array, present: Array, table: Any
     ) -> tuple[Array, Array, Array]:
         """`_log_words` at these factors, and its gradients. Times the factors, they are counts.
 
@@ -182,12 +184,20 @@ class Likelihood(dist.Distribution):
         the topics' gradient is not needed.
         """
         if table is None:
-            return kernel.sweep(counts, shares, topics, self.group, term=self._term())
-        value, by_doc = kernel.sweep_documents(counts, shares, table, self.group, self._term())
+            return dispatch.sweep(counts, shares, topics, self.group, term=self._term())
+        value, by_doc = dispatch.sweep_documents(counts, shares, table, self.group, self._term())
         return value, by_doc, jnp.zeros_like(topics)
 
-    def _information(self, counts: SparseCounts, shares: Array, topics: Array) -> Array:
-        return kernel.information(counts, shares, topics, self.group, self._term())
+    def _table(self, counts: Counts, topics: Array) -> Array:
+        return dispatch.as_table(counts, topics, self._term())
+
+    def _folds_in(self, counts: Counts, topics: Array) -> bool:
+        """Whether the native kernel can repeat `_sweep` and a conjugate update by itself."""
+        plain = type(self)._sweep is Likelihood._sweep
+        return plain and dispatch.is_native(counts, self._term(), self.shares, topics)
+
+    def _information(self, counts: Counts, shares: Array, topics: Array) -> Array:
+        return dispatch.information(counts, shares, topics, self.group, self._term())
 
     def _factors(self) -> dict[str, Array]:
         return {"shares": self.shares, "topics": self.topics}
@@ -216,7 +226,7 @@ class Likelihood(dist.Distribution):
         need = f"group codes from 0 to {len(self.topics) - 1}, one for each set of topics"
         return {need: ((self.group >= 0) & (self.group < len(self.topics))).all()}
 
-    def _rows(self, counts: SparseCounts) -> Array:
+    def _rows(self, counts: Counts) -> Array:
         return jnp.broadcast_to(self.shares, (counts.shape[0], self.shares.shape[-1]))
 
     def _totals(self) -> Array:

@@ -11,9 +11,9 @@ from jax.scipy.special import logsumexp, xlogy
 from numpyro.distributions import constraints
 from scipy import sparse
 
-from topica.likelihoods import kernel, modes
+from topica.likelihoods import dispatch, modes
 from topica.likelihoods.base import Likelihood, Traits
-from topica.likelihoods.layout import SparseCounts
+from topica.likelihoods.dispatch import Counts
 from topica.likelihoods.proposals import admixture, clusters
 from topica.likelihoods.special import lgamma
 
@@ -141,8 +141,8 @@ class Mixture(MultinomialLikelihood):
     """
 
     def _log_joint(self, value: Any) -> Array:
-        if isinstance(value, SparseCounts):
-            return jnp.log(self.shares) + kernel.project(value, jnp.log(self.topics), self.group)
+        if isinstance(value, Counts):
+            return jnp.log(self.shares) + dispatch.project(value, jnp.log(self.topics), self.group)
         words = xlogy(value[..., None, :], self._for_each_document(self.topics)).sum(-1)
         return jnp.log(self.shares) + words
 
@@ -169,12 +169,12 @@ class Mixture(MultinomialLikelihood):
         return logsumexp(self._log_joint(value), axis=-1)
 
     def _sweep(
-        self, counts: SparseCounts, shares: Array, topics: Array, present: Array, table: Any
+        self, counts: Counts, shares: Array, topics: Array, present: Array, table: Any
     ) -> tuple[Array, Array, Array]:
-        joint = jnp.log(shares) + kernel.project(counts, jnp.log(topics), self.group)
+        joint = jnp.log(shares) + dispatch.project(counts, jnp.log(topics), self.group)
         value = jax.nn.logsumexp(joint, axis=1)
         membership = jnp.exp(joint - value[:, None]) * present[:, None]
-        by_word = kernel.project_back(counts, membership, self.group, topics) / topics
+        by_word = dispatch.project_back(counts, membership, self.group, topics) / topics
         return value, membership / shares, by_word
 
 
@@ -202,10 +202,10 @@ class GaussianFactors(Likelihood):
         super().__init__(shares, topics, group=group, total_count=total_count)
 
     def log_prob(self, value: Any) -> Array:
-        if isinstance(value, SparseCounts):
+        if isinstance(value, Counts):
             gram = self._for_each_document(self.topics @ self.topics.swapaxes(-1, -2))
             fitted = jnp.einsum("...k,...kj,...j->...", self.shares, gram, self.shares)
-            cross = (self.shares * kernel.project(value, self.topics, self.group)).sum(-1)
+            cross = (self.shares * dispatch.project(value, self.topics, self.group)).sum(-1)
             error = value.squares - 2 * cross + fitted
         else:
             error = jnp.square(value - self._dense_mean(self.shares)).sum(-1)

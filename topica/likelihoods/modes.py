@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array, lax
 
-from topica.likelihoods import kernel
-from topica.likelihoods.layout import SparseCounts
+from topica.likelihoods import dispatch
+from topica.likelihoods.dispatch import Counts
 
 FLOOR = 1e-14  # a multiplicative update could never leave zero
 INNER_SWEEPS = 3  # over the K coordinates, which cost far less than a pass over the counts
@@ -24,21 +24,21 @@ class ModeUpdate(NamedTuple):
     # (fn, counts, (shares' prior, topics' prior), present (n, 1), sum over devices)
     # -> (log likelihood before the step (n,), shares, topics)
     step: Callable[..., tuple[Array, Array, Array]]
-    infer_shares: Callable[[Any, SparseCounts, Any], Array]  # (fn, counts, the shares' prior)
+    infer_shares: Callable[[Any, Counts, Any], Array]  # (fn, counts, the shares' prior)
 
 
 def _multiplicative_step(
-    fn: Any, counts: SparseCounts, priors: Any, present: Array, total: Callable[[Any], Any]
+    fn: Any, counts: Counts, priors: Any, present: Array, total: Callable[[Any], Any]
 ) -> tuple[Array, Array, Array]:
-    value, doc_ratio, word_ratio = kernel.sweep(counts, fn.shares, fn.topics, None)
+    value, doc_ratio, word_ratio = dispatch.sweep(counts, fn.shares, fn.topics, None)
     shares = _gamma_mode(priors[0], fn.shares * doc_ratio, fn.topics.sum(1))
     totals = total((fn.topics * word_ratio, (present * shares).sum(0)[:, None]))
     return value - fn._total_rate() - counts.log_factorials, shares, _gamma_mode(priors[1], *totals)
 
 
-def _multiplicative_shares(fn: Any, counts: SparseCounts, prior: Any) -> Array:
+def _multiplicative_shares(fn: Any, counts: Counts, prior: Any) -> Array:
     def body(_: Array, shares: Array) -> Array:
-        ratio = kernel.sweep(counts, shares, fn.topics, None)[1]
+        ratio = dispatch.sweep(counts, shares, fn.topics, None)[1]
         return _gamma_mode(prior, shares * ratio, fn.topics.sum(1))
 
     return lax.fori_loop(0, INFER_STEPS, body, fn.shares)
@@ -50,18 +50,18 @@ def _gamma_mode(prior: Any, counts: Array, exposure: Array) -> Array:
 
 
 def _least_squares_step(
-    fn: Any, counts: SparseCounts, priors: Any, present: Array, total: Callable[[Any], Any]
+    fn: Any, counts: Counts, priors: Any, present: Array, total: Callable[[Any], Any]
 ) -> tuple[Array, Array, Array]:
-    cross, gram = kernel.project(counts, fn.topics, None), fn.topics @ fn.topics.T
+    cross, gram = dispatch.project(counts, fn.topics, None), fn.topics @ fn.topics.T
     shares = _least_squares(priors[0], fn.shares, cross, gram, fn.scale, INNER_SWEEPS)
-    cross = kernel.project_back(counts, shares, None, fn.topics).T
+    cross = dispatch.project_back(counts, shares, None, fn.topics).T
     cross, gram = total((cross, shares.T @ (present * shares)))
     topics = _least_squares(priors[1], fn.topics.T, cross, gram, fn.scale, INNER_SWEEPS, flip=True)
     return fn.log_prob(counts), shares, topics.T
 
 
-def _least_squares_shares(fn: Any, counts: SparseCounts, prior: Any) -> Array:
-    cross, gram = kernel.project(counts, fn.topics, None), fn.topics @ fn.topics.T
+def _least_squares_shares(fn: Any, counts: Counts, prior: Any) -> Array:
+    cross, gram = dispatch.project(counts, fn.topics, None), fn.topics @ fn.topics.T
     return _least_squares(prior, 0 * fn.shares, cross, gram, fn.scale, INFER_SWEEPS)
 
 

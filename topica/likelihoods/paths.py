@@ -10,10 +10,10 @@ from jax import Array, lax
 from jax.scipy.special import logsumexp, xlogy
 from scipy import sparse
 
-from topica.likelihoods import kernel
+from topica.likelihoods import dispatch
 from topica.likelihoods.base import Likelihood, Traits
+from topica.likelihoods.dispatch import Counts
 from topica.likelihoods.distributions import MultinomialLikelihood
-from topica.likelihoods.layout import SparseCounts
 from topica.likelihoods.proposals import trees
 
 KEPT_PATHS = 3  # on which a document's variational posterior may put weight
@@ -105,58 +105,24 @@ class PathMixture(MultinomialLikelihood):
         return shares[..., : len(self._paths)], shares[..., len(self._paths) :]
 
     def _log_joint(self, value: Any) -> Array:
-        along = self.topics[self.paths]
-        if isinstance(value, SparseCounts):
+        if isinstance(value, Counts):
             weights, levels = self._apart(self._rows(value))
-            return jnp.log(weights) + _by_path(value, levels, along)
-        weights, levels = self._apart(self.shares)
+            return jnp.log(weights) + dispatch.path_values(value, levels, self.topics, self.paths)
+        (weights, levels), along = self._apart(self.shares), self.topics[self.paths]
         words = lax.map(lambda topics: xlogy(value, levels @ topics).sum(-1), along)
         return jnp.log(weights) + jnp.moveaxis(words, 0, -1)
 
     def _sweep(
-        self, counts: SparseCounts, shares: Array, topics: Array, present: Array, table: Any
+        self, counts: Counts, shares: Array, topics: Array, present: Array, table: Any
     ) -> tuple[Array, Array, Array]:
         """As `kernel.sweep`, over each document's likeliest paths: a lower bound on the sum."""
-        (weights, levels), along = self._apart(shares), topics[self.paths]
-        joint = jnp.log(weights) + _by_path(counts, levels, along)
-        best, chosen = lax.top_k(joint, min(KEPT_PATHS, len(along)))
+        (weights, levels), paths = self._apart(shares), self.paths
+        joint = jnp.log(weights) + dispatch.path_values(counts, levels, topics, paths)
+        best, chosen = lax.top_k(joint, min(KEPT_PATHS, len(paths)))
         membership = jax.nn.softmax(best, axis=1) * present[:, None]
-
-        def add(totals: Any, one: tuple[Array, Array]) -> tuple[Any, None]:
-            for part in _as_runs(counts):
-                totals = jax.tree.map(jnp.add, totals, kernel.sweep(part, levels, along, *one)[1:])
-            return totals, None
-
-        zeros = jnp.zeros_like(levels), jnp.zeros_like(along)
-        by_level, by_word = lax.scan(add, zeros, (chosen.T, membership.T))[0]
-        by_path = (membership[..., None] * (chosen[..., None] == jnp.arange(len(along)))).sum(1)
-        by_doc = jnp.concatenate([by_path / weights, by_level], 1)
-        return logsumexp(best, axis=1), by_doc, jnp.zeros_like(topics).at[self.paths].add(by_word)
-
-
-def _by_path(counts: SparseCounts, levels: Array, along: Array) -> Array:
-    """Each document's sum of count * log(levels @ topics) on each path, (n, P)."""
-    tables = [along[:, level].T for level in range(along.shape[1])]
-
-    def tail(_: None, rows: Array, words: Array, values: Array) -> tuple[None, Array]:
-        own = kernel._take(levels, rows)
-        mean = sum(own[:, i, None, None] * kernel._take(x, words) for i, x in enumerate(tables))
-        logs = jnp.log(jnp.where(values[..., None] > 0, mean, 1))
-        return None, jnp.einsum("sl,slp->sp", values, logs)
-
-    parts = [kernel._over_tail(x, None, jax.checkpoint(tail), None)[1] for x in _as_runs(counts)]
-    return sum(parts[1:], parts[0])
-
-
-def _as_runs(counts: SparseCounts) -> list[SparseCounts]:
-    """Layouts without a head that add up to `counts`: paths share no matrix product."""
-    if not counts.head.size:
-        return [counts]
-    size, tail = counts.shape[0], dataclasses.replace(counts, head=counts.head[..., :0])
-    values = counts.head.reshape(-1, 1, counts.head.shape[-1])[:size]
-    words = jnp.broadcast_to(counts.head_words, values.shape)
-    rows = jnp.arange(size)[:, None]
-    return [tail, dataclasses.replace(tail, rows=rows, words=words, values=values)]
+        by_level, by_word = dispatch.sweep_paths(counts, levels, topics, paths, chosen, membership)
+        by_path = (membership[..., None] * (chosen[..., None] == jnp.arange(len(paths)))).sum(1)
+        return logsumexp(best, axis=1), jnp.concatenate([by_path / weights, by_level], 1), by_word
 
 
 def _check_tree(paths: np.ndarray, num_topics: int) -> None:
