@@ -27,15 +27,14 @@ class Executable:
     """Traced here, since NumPyro's handlers are not thread-safe, and compiled on another thread."""
 
     def __init__(self, function: Callable[..., Any], args: Any, work: Work) -> None:
-        options: dict[str, Any] = {}
+        # Folding a sum over a constant documents x topics prior takes seconds.
+        options: dict[str, Any] = {"xla_disable_hlo_passes": "constant_folding"}
         self._mesh = mesh = sharding.current()
         if mesh.sharded:
             function, args = mesh.mapped(function, args)
         if mesh.on_cpu:
             # Higher levels compile a fifth slower, and the kernel runs no faster.
             options["xla_backend_optimization_level"] = int(work != "brief")
-            # Folding a sum over a constant documents x topics prior takes seconds.
-            options["xla_disable_hlo_passes"] = "constant_folding"
             # The older emitters compile twice as fast, but scatter slowly. JAX 0.10 has both.
             if work != "sparse" and jax.__version_info__ < (0, 11):
                 options["xla_cpu_use_fusion_emitters"] = False

@@ -309,7 +309,8 @@ def _check_sample(msg: dict[str, Any], shape: tuple[int, ...], size: int, num_do
 def _parts(site: Site, msg: dict[str, Any]) -> dict[str, list[Any]]:
     """The arrays that make up a traced site."""
     if site.kind == "param":
-        start = [x for x in msg["args"] if x is not None]
+        # NumPyro 0.21 lists a first value that is a function of a key here too.
+        start = [x for x in msg["args"] if x is not None and not callable(x)]
         return {"distribution": jax.tree.leaves((start, support_of(msg)))}
     parts = {} if site.free else {"value": jax.tree.leaves(msg["value"])}
     if site.kind != "deterministic":
