@@ -19,22 +19,10 @@ import harness
 import topica
 from harness import planted
 from libraries.worker import Record, fit_multicore, peak_bytes, timed
+from speed import accelerator
+from speed.accelerator import SETTINGS, labelled
 
-MODELS = {
-    "LDA": {},
-    "STM": {"prevalence": "~ slice + x"},
-    "DTM": {"time": "slice"},
-    "TBIP": {"author": "author"},
-}
 PART = 50_000  # documents generated at once
-
-
-def labelled(counts: Any) -> topica.Corpus:
-    """With covariates that have no effect: they only give each model its work."""
-    rng, size = np.random.default_rng(0), counts.shape[0]
-    columns = {"slice": rng.integers(6, size=size), "author": rng.integers(50, size=size)}
-    metadata = pd.DataFrame(columns | {"x": rng.standard_normal(size)})
-    return topica.Corpus.from_matrix(counts, [f"w{j}" for j in range(counts.shape[1])], metadata)
 
 
 def generate(args: argparse.Namespace, docs: int) -> planted.Planted:
@@ -51,24 +39,13 @@ def child(*args: Any, **env: str) -> Record:
 
 
 def measure(folder: str, name: str, topics: int, options: dict[str, Any]) -> Record:
-    import jax
-
-    from kernel import bandwidth
-
     record: Record = {"model": name}
     with timed(record, "seconds"):
         corpus = topica.DiskCorpus(folder)
-        fit = getattr(topica, name)(topics, seed=1, **MODELS.get(name, {})).fit(corpus, **options)
-    record |= {"docs": len(corpus), "tokens": int(corpus._rows.sum()), "peak": peak_bytes()}
+        fit = getattr(topica, name)(topics, seed=1, **SETTINGS[name]).fit(corpus, **options)
     np.save(Path(folder) / "fit.npy", fit.topic_word)
-    record |= {"passes": len(fit.history), "device": jax.devices()[0].device_kind}
-    # The least that a pass must move: each non-zero reads a row of topics and adds to another.
-    moved = corpus._rows.nnz * (8 + 8 * topics) * record["passes"] / record["seconds"]
-    speed = record["tokens"] * record["passes"] / record["seconds"]
-    return record | {
-        "tokens/s": speed,
-        "bandwidth share": moved / (jax.device_count() * bandwidth()),
-    }
+    record |= {"docs": len(corpus), "tokens": int(corpus._rows.sum()), "peak": peak_bytes()}
+    return record | {"passes": len(fit.history)}
 
 
 def fits(args: argparse.Namespace, docs: int, runs: list[tuple[str, dict, dict]]) -> list[Record]:
@@ -92,18 +69,6 @@ def disk(args: argparse.Namespace) -> list[Record]:
     return [record for docs in (args.docs // 10, args.docs) for record in fits(args, docs, runs)]
 
 
-def accelerator(args: argparse.Namespace) -> list[Record]:
-    """The tests on the device, then full-batch fits there, and five passes on its host's CPU."""
-    root = Path(__file__).parents[1]
-    if not args.no_tests:
-        tests = "tests/test_gpu.py", "tests/test_contract.py", "--full"
-        subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=root, check=True)
-    full = {"batch_size": args.docs}
-    runs = [(name, full | {"max_passes": args.passes or 500}, {}) for name in args.models]
-    runs += [(name, full | {"max_passes": 5}, {"JAX_PLATFORMS": "cpu"}) for name in args.models]
-    return fits(args, args.docs, runs)
-
-
 def exchange(args: argparse.Namespace) -> list[Record]:
     """The all-reduces in each model's compiled pass, on two CPU devices."""
     import jax
@@ -115,12 +80,12 @@ def exchange(args: argparse.Namespace) -> list[Record]:
     corpus, records = labelled(generate(args, 500).counts), []
     for name in args.models:
         compilation._executables.clear()
-        model = getattr(topica, name)(args.topics, **MODELS[name])
+        model = getattr(topica, name)(args.topics, **SETTINGS[name])
         model.fit(corpus, max_passes=1, init="random")
         total = 0
         for (key, *_), step in compilation._executables.items():
-            lines = step._compiled.result().as_text().splitlines()
-            for line in lines if key[0] in ("assign", "update", "summed") else ():
+            lines = step._compiled.result()[0].as_text().splitlines()
+            for line in lines if key[0] in ("assign", "update", "accumulate") else ():
                 if found := re.search(r"= (.*) all-reduce(?:-start)?\(", line):
                     sizes = re.findall(r"32\[([\d,]*)\]", found[1])
                     repeats = coordinate.OPTAX_STEPS if "/while/" in line else 1
@@ -154,7 +119,9 @@ def online(args: argparse.Namespace) -> list[Record]:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (disk, accelerator, exchange, online)}
+    jobs = {job.__name__: job for job in (disk, exchange, online)} | {
+        "accelerator": accelerator.run
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("job", choices=[*jobs, "measure"])
@@ -162,7 +129,7 @@ def main() -> None:
     add("--words", type=int, default=100_000)
     add("--topics", type=int, default=100)
     add("--passes", type=int, help="at most this many; by default 1 from disk")
-    add("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    add("--models", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     add("--no-tests", action="store_true", help="leave out the accelerator's tests")
     add("--data", type=Path, default=os.environ.get("TOPICA_DATA", "../shared/data"))
     add("--task", type=json.loads, help=argparse.SUPPRESS)

@@ -1,5 +1,6 @@
 """A corpus of any size with known topics, drawn from LDA without a documents x words array."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +57,23 @@ def generate(
     return Planted(
         draw(num_docs, mean_length), draw(num_held_out, mean_length), topic_word, prevalence
     )
+
+
+def generate_in_parallel(
+    num_docs: int, num_words: int, num_topics: int, mean_length: float, seed: int = 0
+) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
+    """Counts and topics as from `generate`, for a given length. Each block has its own stream."""
+    rng = np.random.default_rng(seed)
+    topic_word, prevalence = _draw_topics(rng, num_words, num_topics)
+    step = max(1, int(BLOCK_ENTRIES / max(mean_length, num_topics)))
+    sizes = [min(step, num_docs - start) for start in range(0, num_docs, step)]
+
+    def draw(stream: np.random.Generator, size: int) -> sparse.csr_matrix:
+        return _draw_block(stream, topic_word, prevalence, size, mean_length)
+
+    with ThreadPoolExecutor() as pool:
+        blocks = list(pool.map(draw, rng.spawn(len(sizes)), sizes))
+    return sparse.vstack(blocks, format="csr"), topic_word
 
 
 def _draw_topics(
