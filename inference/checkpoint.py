@@ -1,4 +1,4 @@
-"""Checkpoints: the state of SVI after a pass, in a form that fits any number of devices."""
+"""Checkpoints: the state of SVI and of the sampler, in a form that fits any number of devices."""
 
 import json
 import signal
@@ -7,10 +7,11 @@ import time
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -21,9 +22,18 @@ from topica.inference.data.schedules import Schedule
 from topica.inference.runtime import hosts, sharding
 from topica.inference.svi.state import Counters, Params, State
 
-FORMAT, VERSION = "topica-checkpoint", 1
+FORMAT, VERSION = "topica-checkpoint", 2
 TERMINATED = 128 + signal.SIGTERM
 _SAVED_AS = {"lr_scale": "pace", "decays": "slowed"}  # the counters' names in a file
+_DAMAGE = zipfile.BadZipFile, EOFError, LookupError, OSError, TypeError, ValueError
+_SAMPLER = "sampler/"  # before the names of its arrays
+
+
+class Part(NamedTuple):
+    """What a file holds of one stage."""
+
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
 
 
 class Checkpoint:
@@ -33,10 +43,13 @@ class Checkpoint:
         self.path, self.every = atomic.writable(path), every
         self.identity = json.loads(json.dumps(identity))
         self._saved = _read(self.path) if self.path.exists() else None
-        self._latest: tuple[State, Schedule, dict[str, Any]] | None = None
+        # Each stage's part is collected from the devices only when it is to be written.
+        self._svi: Callable[[], Part] | None = None
+        self._sampler: Callable[[], Part] | None = None
+        self._unwritten = False
         self._written, self._terminated = time.monotonic(), False
         if self._saved is not None:
-            _require_same(self.path, self._saved[0]["identity"], self.identity)
+            _require_same(self.path, self._saved.header["identity"], self.identity)
 
     @property
     def resumes(self) -> bool:
@@ -45,7 +58,7 @@ class Checkpoint:
     def restore(self, like: State, schedule: Schedule) -> tuple[State, list[float], bool]:
         """The saved state, or `like` if there is none; its objectives; and whether it converged."""
         mesh, batches = sharding.current(), schedule.batches
-        done = -1 if self._saved is None else len(self._saved[0]["objectives"])
+        done = -1 if self._saved is None else len(self._saved.header["objectives"])
         if np.ptp(mesh.gathered(done)):
             raise ValueError(f"the processes see different files at {str(self.path)!r}; share it")
         if self._saved is None:
@@ -77,14 +90,32 @@ class Checkpoint:
             shared["optimizer"],
             like.local_optimizers and tuple(x["optimizer"] for x in local),
         )
+        self._svi = partial(_svi_part, state, schedule, header["objectives"], header["converged"])
+        if "sampler" in header:
+            chains = {
+                n.removeprefix(_SAMPLER): x for n, x in arrays.items() if n.startswith(_SAMPLER)
+            }
+            self._sampler = partial(Part, header["sampler"], chains)
         return state, header["objectives"], header["converged"]
+
+    def take_sampler(self) -> Part | None:
+        """The saved chains, unless SVI has since moved on from their start."""
+        return self._sampler and self._sampler()
 
     def note(
         self, state: State | None, schedule: Schedule, objectives: Sequence[float], converged: bool
     ) -> None:
         """Take the state after a pass, if a fit can resume from it, and write it if that is due."""
         if state is not None:
-            self._latest = state, schedule, {"objectives": objectives, "converged": converged}
+            self._svi = partial(_svi_part, state, schedule, objectives, converged)
+            self._sampler, self._unwritten = None, True
+        self._write_if_due()
+
+    def note_sampler(self, part: Callable[[], Part]) -> None:
+        self._sampler, self._unwritten = part, True
+        self._write_if_due()
+
+    def _write_if_due(self) -> None:
         due = time.monotonic() - self._written >= self.every
         due, terminated = map(any, sharding.current().gathered([due, self._terminated]).T)
         if due or terminated:
@@ -94,20 +125,14 @@ class Checkpoint:
 
     def write(self) -> None:
         """A failure leaves the last file as it was, and is no reason to lose the fit."""
-        if self._latest is None:
+        if not (self._unwritten and self._svi):
             return
-        state, schedule, progress = self._latest
-        arrays, batches = {}, schedule.batches
-        for block, prefix, tree in _parts(state, schedule):
-            leaves = jax.tree.leaves_with_path(sharding.fetch(tree))
-            marks = jax.tree.leaves(_marks(batches, tree))
-            for (path, x), split in zip(leaves, marks, strict=True):
-                name = prefix + jax.tree_util.keystr(path)
-                arrays[name] = x[batches.slots[block]] if split else x
-        numbers = {_SAVED_AS.get(name, name): x for name, x in state.counters._asdict().items()}
-        numbers["rng"] = state.rng
-        header = {"format": FORMAT, "version": VERSION, "identity": self.identity, **progress}
-        text = json.dumps(header | {"numbers": numbers, "arrays": list(arrays)})
+        header, arrays = self._svi()
+        header |= {"format": FORMAT, "version": VERSION, "identity": self.identity}
+        if self._sampler:
+            header["sampler"], chains = self._sampler()
+            arrays |= {_SAMPLER + name: x for name, x in chains.items()}
+        text = json.dumps(header | {"arrays": list(arrays)})
         try:
             if hosts.leads():
                 with atomic.replacing(self.path, f"{zlib.crc32(bytes(self.path)):x}") as file:
@@ -116,7 +141,7 @@ class Checkpoint:
             warnings.warn(
                 f"The checkpoint {str(self.path)!r} was not updated: {error}", stacklevel=2
             )
-        self._latest, self._written = None, time.monotonic()
+        self._unwritten, self._written = False, time.monotonic()
 
     @contextmanager
     def guarding(self) -> Iterator[None]:
@@ -143,6 +168,20 @@ class Checkpoint:
                 signal.signal(signal.SIGTERM, signal.SIG_DFL if before is None else before)
 
 
+def _svi_part(
+    state: State, schedule: Schedule, objectives: Sequence[float], converged: bool
+) -> Part:
+    arrays, batches = {}, schedule.batches
+    for block, prefix, tree in _parts(state, schedule):
+        leaves = jax.tree.leaves_with_path(sharding.fetch(tree))
+        marks = jax.tree.leaves(_marks(batches, tree))
+        for (path, x), split in zip(leaves, marks, strict=True):
+            arrays[prefix + jax.tree_util.keystr(path)] = x[batches.slots[block]] if split else x
+    numbers = {_SAVED_AS.get(name, name): x for name, x in state.counters._asdict().items()}
+    numbers["rng"] = state.rng
+    return Part({"objectives": objectives, "converged": converged, "numbers": numbers}, arrays)
+
+
 def _parts(state: State, schedule: Schedule) -> Iterator[tuple[int, str, dict[str, Any]]]:
     """The state's arrays as a file groups them: each part's block, its name, and its trees."""
     ahead = state.lookahead
@@ -160,15 +199,16 @@ def _marks(batches: Batches, tree: Any) -> Any:
     return jax.tree.map(lambda x, split: split and len(x) == batches.size, tree, marks)
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def _read(path: Path) -> Part:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
             header = json.loads(saved["header"].tobytes())
             if header["format"] != FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
-            if header["version"] == VERSION:
-                return header, {name: saved[f"arr_{i}"] for i, name in enumerate(header["arrays"])}
-    except (zipfile.BadZipFile, EOFError, LookupError, OSError, TypeError, ValueError) as error:
+            if header["version"] in range(1, VERSION + 1):
+                names = enumerate(header["arrays"])
+                return Part(header, {name: saved[f"arr_{i}"] for i, name in names})
+    except _DAMAGE as error:
         raise ValueError(
             f"{str(path)!r} is damaged, or is not a topica checkpoint; it was left as it is"
         ) from error
@@ -176,6 +216,15 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         f"{str(path)!r} has format version {header['version']}, and this topica reads up to "
         f"{VERSION}; upgrade topica"
     )
+
+
+def saved_version(path: Any) -> int | None:
+    """The format version of the file at `path`, if it is a checkpoint."""
+    try:
+        with np.load(Path(path).expanduser(), allow_pickle=False) as saved:
+            return int(json.loads(saved["header"].tobytes())["version"])
+    except _DAMAGE:
+        return None
 
 
 def _require_same(path: Path, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:

@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from topica.inference.data import blocks, schedules
 from topica.inference.init.strategies import InitialValues, start_rng
-from topica.inference.mcmc import nuts
+from topica.inference.mcmc import budget, chains, nuts
 from topica.inference.options import Options
 from topica.inference.posterior import summary
 from topica.inference.problem import Problem, Result, Run, Stage
@@ -21,14 +21,22 @@ from topica.inference.svi.coordinate import CoordinateAscent
 from topica.inference.svi.state import Diverged
 from topica.inference.tracing.plan import Plan
 
-AFTER_SVI: dict[str, list[Stage]] = {"svi": [], "nuts": [nuts.stage]}  # by `method`
+
+class Sampler(NamedTuple):
+    """What a method does after SVI."""
+
+    check: Callable[[Plan, blocks.Data, Options], None]
+    stage: Callable[[Run], Stage]  # called before SVI, so that it may compile meanwhile
+
+
+SAMPLERS = {"gibbs": Sampler(chains.check, chains.Gibbs), "nuts": Sampler(nuts.check, nuts.stage)}
 
 
 def check(plan: Plan, data: blocks.Data, options: Options) -> None:
     """Refuse what `fit` could not do, before anything is spent on its start."""
     blocks.check_counts(plan, data.counts)
-    if options.method == "nuts":
-        nuts.require_memory(plan, data, options)
+    if sampler := _sampler(plan, data, options):
+        sampler.check(plan, data, options)
 
 
 def fit(problem: Problem) -> Result:
@@ -62,7 +70,14 @@ def stages(run: Run) -> list[Stage]:
     if run.problem.plan.moves:
         search = StructureSearch(run)
         first = [search.start, svi.resume, search.warm_up, search.search]
-    return [*first, svi.optimize, svi.summarise, *AFTER_SVI[run.problem.options.method]]
+    sampler = _sampler(run.problem.plan, run.problem.data, run.problem.options)
+    return [*first, svi.optimize, svi.summarise, *([sampler.stage(run)] if sampler else [])]
+
+
+def _sampler(plan: Plan, data: blocks.Data, options: Options) -> Sampler | None:
+    if options.method == "auto" and not budget.why_not_sampled(plan, data, options):
+        return SAMPLERS["gibbs"]
+    return SAMPLERS.get(options.method)
 
 
 def _initial_values(problem: Problem, num_topics: int) -> InitialValues:

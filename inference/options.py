@@ -8,12 +8,15 @@ from typing import Any
 
 import jax
 
+METHODS = "auto", "svi", "gibbs", "nuts"
+SAMPLER_DEFAULTS = {"num_warmup": 500, "num_samples": 500, "num_chains": 4}
+
 
 @dataclass(frozen=True)
 class Options:
     """See `topica.Model.fit`."""
 
-    method: str = "svi"
+    method: str = "auto"
     max_passes: int = 500
     tol: float = 5e-5
     batch_size: int | None = None
@@ -23,16 +26,20 @@ class Options:
     devices: Any = None
     checkpoint: Any = None
     checkpoint_every: float = 60.0
-    num_warmup: int = 500
-    num_samples: int = 500
-    num_chains: int = 4
+    # Only "auto" leaves these at None, since it chooses them for the corpus.
+    num_warmup: Any = None
+    num_samples: Any = None
+    num_chains: Any = None
 
     def __post_init__(self) -> None:
-        if self.method not in ("svi", "nuts"):
-            raise ValueError(f"method must be 'svi' or 'nuts', not {self.method!r}")
-        for name in ("max_passes", "num_warmup", "num_samples", "num_chains", "batch_size"):
-            if name != "batch_size" or self.batch_size is not None:
-                object.__setattr__(self, name, check_integer(name, getattr(self, name)))
+        if self.method not in METHODS:
+            raise ValueError(f"method must be one of {METHODS}, not {self.method!r}")
+        object.__setattr__(self, "max_passes", check_integer("max_passes", self.max_passes))
+        for name in (*SAMPLER_DEFAULTS, "batch_size"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, check_integer(name, value))
+            elif self.method in ("gibbs", "nuts"):
+                object.__setattr__(self, name, SAMPLER_DEFAULTS.get(name))
         object.__setattr__(self, "tol", check_positive("tol", self.tol, or_zero=True))
         if self.learning_rate is not None:
             object.__setattr__(

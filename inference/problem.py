@@ -55,6 +55,7 @@ class Result:
     stop: Stop
     reason: str  # the same, for the user
     diverging: np.ndarray | None = None  # (chains, draws), if it was sampled
+    routes: Mapping[str, tuple[str, str]] | None = None  # then how each latent site was, and why
 
 
 @dataclass(frozen=True)

@@ -167,9 +167,9 @@ def batches(data: Data, size: int, num_topics: int, *, head: bool, seed: int = 0
     return _build(data, rows, None, num_topics, head=head, lazy=on_disk and size < data.num_docs)
 
 
-def single_block(data: Data, num_topics: int, *, head: bool) -> Block:
+def single_batch(data: Data, num_topics: int, *, head: bool) -> Batches:
     """The corpus as one block, however many groups it has."""
-    return _build(data, [np.arange(data.num_docs)], None, num_topics, head=head).blocks[0]
+    return _build(data, [np.arange(data.num_docs)], None, num_topics, head=head)
 
 
 def chunks(data: Data, num_topics: int, limit: int = CHUNK_DOCS) -> Batches:

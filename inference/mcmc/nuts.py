@@ -19,7 +19,7 @@ from topica.inference.loop import progress_bar, uninterrupted
 from topica.inference.mcmc.relabelling import Chains, align, problems
 from topica.inference.options import Options
 from topica.inference.posterior.factors import Dirichlet, Factors, Point, Samples, conjugate_prior
-from topica.inference.problem import Problem, Result, Run, Stop
+from topica.inference.problem import Problem, Result, Run, Stage, Stop
 from topica.inference.runtime import compilation, hosts, memory, sharding
 from topica.inference.tracing.axes import name_axes
 from topica.inference.tracing.docs import Block
@@ -32,7 +32,11 @@ CHAINS = "<chains>"  # the key of what is sharded
 TARGET_ACCEPTANCE = 0.85  # above NumPyro's 0.8, since sparse simplexes have sharp corners
 
 
-def stage(run: Run) -> Run:
+def stage(_: Run) -> Stage:
+    return _sample_from_svi
+
+
+def _sample_from_svi(run: Run) -> Run:
     """Replace the SVI result with the pooled draws of chains that start from it."""
     problem, svi = run.problem, run.result
     assert svi is not None
@@ -42,9 +46,8 @@ def stage(run: Run) -> Run:
     plan, chains = problem.plan, None
     with suppress(KeyboardInterrupt):
         with sharding.over(jax.local_devices()[:1]):  # every device gets all the documents
-            block = blocks.single_block(
-                problem.data, problem.task.num_topics, head=not plan.structure.grouped
-            )
+            head = not plan.structure.grouped
+            block = blocks.single_batch(problem.data, problem.task.num_topics, head=head).blocks[0]
         chains = sample(plan, block, svi.factors, svi.estimates, problem.options, problem.seed)
     if chains is None:
         reason = "interrupted before NUTS drew anything; this is its SVI start"
@@ -72,12 +75,14 @@ def _pool(problem: Problem, svi: Result, chains: Chains) -> Result:
     reason = f"NUTS drew {drawn} samples in each of {options.num_chains} chains"
     reason += f", but {' and '.join(doubts)}" * bool(doubts)
     estimates = svi.estimates | means
+    routes = {name: ("nuts", "") for name, site in plan.sites.items() if site.kind == "latent"}
+    arrays = topic_word, doc_topic
     return Result(
-        factors, estimates, topic_word, doc_topic, svi.objectives, stop, reason, chains.diverging
+        factors, estimates, *arrays, svi.objectives, stop, reason, chains.diverging, routes
     )
 
 
-def require_memory(plan: Plan, data: blocks.Data, options: Options) -> None:
+def check(plan: Plan, data: blocks.Data, options: Options) -> None:
     kept = [site for site in plan.sites.values() if site.kind in ("latent", "deterministic")]
     if not any(site.kind == "latent" for site in kept):
         raise ValueError("method='nuts' needs a latent site, and this program has only params")

@@ -27,20 +27,35 @@ def align(
     Returns the means of the aligned (topic_word, doc_topic).
     """
     shape = next(iter(draws.values())).shape[:2]
-    reference = _unit(reference)
-    signed = {name: (x < 0).any() for name, x in draws.items()}  # a scale has no sign to flip
+    signed = {name for name, x in draws.items() if (x < 0).any()}  # a scale has no sign to flip
     topic_sum = doc_sum = np.zeros(())
     for index in np.ndindex(shape):
-        topic_word, doc_topic = adapt({name: x[index] for name, x in draws.items()})
-        cosine = reference @ _unit(topic_word).T
-        rows, order = linear_sum_assignment(-np.abs(cosine))
-        sign = np.where(cosine[rows, order] < 0, -1, 1)
+        draw = {name: x[index] for name, x in draws.items()}
+        topic_word, doc_topic = adapt(draw)
+        order, sign = match(reference, topic_word)
         topic_sum = topic_sum + topic_word[order] * sign[:, None]
         doc_sum = doc_sum + doc_topic[:, order] * sign
-        if (order != rows).any() or (sign < 0).any():
-            for name, x in draws.items():
-                x[index] = _relabel(x[index], axes[name], order, sign if signed[name] else None)
+        if (order != np.arange(len(order))).any() or (sign < 0).any():
+            for name, x in relabel(draw, axes, order, dict.fromkeys(signed, sign)).items():
+                draws[name][index] = x
     return topic_sum / np.prod(shape), doc_sum / np.prod(shape)
+
+
+def match(reference: np.ndarray, topic_word: np.ndarray) -> Arrays:
+    """For each reference topic, the row of `topic_word` that is its partner, and their sign."""
+    cosine = _unit(reference) @ _unit(topic_word).T
+    rows, order = linear_sum_assignment(-np.abs(cosine))
+    return order, np.where(cosine[rows, order] < 0, -1, 1)
+
+
+def relabel(
+    sites: Mapping[str, np.ndarray],
+    axes: Mapping[str, Sequence[str | None]],
+    order: np.ndarray,
+    signs: Mapping[str, np.ndarray] | None = None,
+) -> dict[str, np.ndarray]:
+    """The sites' values with their topics in this order."""
+    return {n: _relabel(x, axes[n], order, (signs or {}).get(n)) for n, x in sites.items()}
 
 
 def problems(chains: Chains) -> list[str]:
@@ -66,7 +81,7 @@ def problems(chains: Chains) -> list[str]:
 def _relabel(
     value: np.ndarray, axes: Sequence[str | None], order: np.ndarray, sign: np.ndarray | None
 ) -> np.ndarray:
-    along = [i for i, name in enumerate(axes) if name == "topic"]
+    along = [i for i, x in enumerate(axes) if x == "topic" and value.shape[i] == len(order)]
     cholesky = along == [value.ndim - 2, value.ndim - 1] and not np.triu(value, 1).any()
     if cholesky:
         value = value @ value.mT

@@ -169,6 +169,11 @@ def count() -> int:
     return int(lax.axis_size(AXIS)) if _MAPPED.get() else 1
 
 
+def index() -> Any:
+    """This shard's number, inside a step."""
+    return lax.axis_index(AXIS) if _MAPPED.get() else 0
+
+
 def mean(tree: Any) -> Any:
     return lax.pmean(tree, AXIS) if _MAPPED.get() else tree
 

@@ -18,6 +18,7 @@ _SUMS = {
     *("add", "add_any", "broadcast_in_dim", "concatenate", "cumsum", "pad", "reduce_sum"),
     *("reshape", "rev", "slice", "split", "squeeze", "stack", "tile", "transpose"),
 }
+_ADDS = {"add", "add_any", "cumsum", "reduce_sum", "scatter-add"}
 _PRODUCTS = {"mul", "dot_general"}
 _INDEXED = {"gather": 1, "dynamic_slice": 1}  # how many leading operands are data, not indices
 _POSITIVE = {"abs", "exp", "exp2", "logistic", "sqrt", "square", "iota"}
@@ -37,6 +38,7 @@ class Flow(NamedTuple):
     linear: frozenset[str] = frozenset()
     positive: bool = False  # never negative
     same: str | None = None  # the input that it is
+    summed: frozenset[str] = frozenset()  # linear inputs whose entries it may add to something
 
     @staticmethod
     def source(name: str, positive: bool) -> "Flow":
@@ -126,7 +128,9 @@ def _rule(eqn: Any, flows: list[Flow]) -> Flow:
     )
     if name in _PRODUCTS:
         lost |= data[0].inputs & data[1].inputs
-    return Flow(inputs, inputs - lost, True)
+    contracts = name == "dot_general" and any(eqn.params["dimension_numbers"][0])
+    summed = frozenset[str]().union(*(flow.summed for flow in data))
+    return Flow(inputs, inputs - lost, True, None, inputs if contracts or name in _ADDS else summed)
 
 
 def _mixes_documents(eqn: Any, flows: list[Flow], block_size: int) -> bool:

@@ -188,6 +188,12 @@ class Likelihood(dist.Distribution):
         value, by_doc = dispatch.sweep_documents(counts, shares, table, self.group, self._term())
         return value, by_doc, jnp.zeros_like(topics)
 
+    def _draw(
+        self, key: Array, counts: Counts, shares: Array, topics: Array, present: Array
+    ) -> tuple[Array, Array]:
+        """As `_sweep`'s counts, but drawn: the tokens of each entry of the shares and the topics."""
+        return dispatch.draw_topics(key, counts, shares, topics, self.group)
+
     def _table(self, counts: Counts, topics: Array) -> Array:
         return dispatch.as_table(counts, topics, self._term())
 

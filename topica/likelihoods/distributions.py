@@ -177,6 +177,14 @@ class Mixture(MultinomialLikelihood):
         by_word = dispatch.project_back(counts, membership, self.group, topics) / topics
         return value, membership / shares, by_word
 
+    def _draw(
+        self, key: Array, counts: Counts, shares: Array, topics: Array, present: Array
+    ) -> tuple[Array, Array]:
+        joint = jnp.log(shares) + dispatch.project(counts, jnp.log(topics), self.group)
+        chosen = jax.nn.one_hot(jax.random.categorical(key, joint), joint.shape[1])
+        chosen = chosen.astype(shares.dtype) * present[:, None]
+        return chosen, dispatch.project_back(counts, chosen, self.group, topics)
+
 
 class GaussianFactors(Likelihood):
     """weights ~ Normal(shares @ topics, scale), zeros included: the squared error of NMF and LSA.

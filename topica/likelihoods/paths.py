@@ -124,6 +124,20 @@ class PathMixture(MultinomialLikelihood):
         by_path = (membership[..., None] * (chosen[..., None] == jnp.arange(len(paths)))).sum(1)
         return logsumexp(best, axis=1), jnp.concatenate([by_path / weights, by_level], 1), by_word
 
+    def _draw(
+        self, key: Array, counts: Counts, shares: Array, topics: Array, present: Array
+    ) -> tuple[Array, Array]:
+        """Each document's path, with its tokens' levels summed out; and then those levels."""
+        (weights, levels), (path_key, level_key) = self._apart(shares), jax.random.split(key)
+        joint = jnp.log(weights) + dispatch.path_values(counts, levels, topics, self.paths)
+        path = jax.random.categorical(path_key, joint)
+        nodes = jnp.asarray(self.paths)[path]
+        by_node = jnp.zeros((len(levels), len(topics)), levels.dtype)
+        by_node = jnp.put_along_axis(by_node, nodes, levels, 1, inplace=False)
+        by_node, by_word = dispatch.draw_topics(level_key, counts, by_node, topics, None)
+        by_path = jax.nn.one_hot(path, len(self._paths), dtype=levels.dtype) * present[:, None]
+        return jnp.concatenate([by_path, jnp.take_along_axis(by_node, nodes, 1)], 1), by_word
+
 
 def _check_tree(paths: np.ndarray, num_topics: int) -> None:
     if paths.dtype.kind not in "iu" or not paths.size or paths.min() < 0:

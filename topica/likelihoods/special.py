@@ -5,7 +5,9 @@ to run. These shift the argument by three and sum Stirling's series, good to flo
 """
 
 import math
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special
@@ -30,3 +32,28 @@ def lgamma(x: Array) -> Array:
     series = inverse * (1 / 12 - z * (1 / 360 - z * (1 / 1260 - z / 1680)))
     shift = (x * inverse) * ((x + 1) * inverse) * ((x + 2) * inverse)
     return (x - 0.5) * jnp.log(y) - y + 0.5 * math.log(2 * math.pi) + series - jnp.log(shift)
+
+
+@jax.custom_jvp
+def log_rising(x: Array, count: Array) -> Array:
+    """lgamma(x + count) - lgamma(x), less a function of the count alone, which is 0 at 0.
+
+    Leaving that out keeps the result of the order of x log(count), so that its differences in x
+    survive float32 for any count.
+    """
+    if x.dtype != jnp.float32:
+        return special.gammaln(x + count) - special.gammaln(x)
+    total, base = x + count, count + 3
+    inverse = 1 / (total + 3)
+    z = inverse * inverse
+    series = inverse * (1 / 12 - z * (1 / 360 - z * (1 / 1260 - z / 1680)))
+    shift = (total * inverse) * ((total + 1) * inverse) * ((total + 2) * inverse)
+    stirling = (base - 3.5) * jnp.log1p(x / base) - x * jnp.log(inverse) - x
+    return jnp.where(count > 0, stirling + series - jnp.log(shift) - lgamma(x), 0)
+
+
+@log_rising.defjvp
+def _log_rising_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    x, count = primals
+    slope = jnp.where(count > 0, digamma(x + count) - digamma(x), 0)
+    return log_rising(x, count), slope * tangents[0]

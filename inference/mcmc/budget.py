@@ -1,0 +1,85 @@
+"""How much Gibbs sampling a fit gets. It depends on sizes alone, and never on the machine."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from topica.inference.data.blocks import Data
+from topica.inference.mcmc import gibbs
+from topica.inference.mcmc.updates import Sweep, Update, find_obstacle, plan_sweep, site_size
+from topica.inference.options import SAMPLER_DEFAULTS, Options
+from topica.inference.tracing.plan import Plan
+from topica.inference.tracing.structure import float_type
+
+# Work is counted in non-zeros. The fewer tokens a topic has, the more mean-field inference gets
+# wrong and the less a sweep costs, so "auto" spends about the same on any corpus.
+AUTO_WORK = 1.8e8
+FEWEST_SWEEPS, MOST_SWEEPS = 200, 3000  # the priors take about a hundred to settle
+MOST_WORK = 1e7  # of one sweep; above it topics have so many tokens that SVI's are as good
+NUMBERS_PER_NONZERO = 10  # that a sweep can draw or differentiate, for the cost of one non-zero
+HMC_GRADIENTS = 5  # per sweep, on average
+LARGEST_HMC_SIMPLEX = 1000  # HMC hardly moves a larger sparse one
+DRAW_BYTES = {"auto": 64 * 2**20, "gibbs": 256 * 2**20}
+FEWEST_DRAWS, MOST_DRAWS = 10, 500  # kept of each chain; the fewest overrides the bytes
+
+
+class Budget(NamedTuple):
+    """Sweeps of each chain, and how many of the later ones are kept as draws."""
+
+    num_warmup: int
+    num_samples: int
+    num_chains: int
+    num_draws: int
+
+    def boundaries(self) -> list[int]:
+        """The sweeps at which the host hears from the chains: the last `num_draws` end in a draw."""
+        rounds = math.ceil(self.num_warmup * self.num_draws / self.num_samples)
+        warmup = np.linspace(0, self.num_warmup, min(rounds, self.num_warmup) + 1)[:-1]
+        later = self.num_warmup + np.linspace(0, self.num_samples, self.num_draws + 1)
+        return np.concatenate([warmup, later]).round().astype(int).tolist()
+
+
+def why_not_sampled(plan: Plan, data: Data, options: Options) -> str:
+    """Why ``method="auto"`` stays with SVI; empty if it samples."""
+    if obstacle := find_obstacle(plan):
+        return obstacle
+    if options.batch_size or data.seen or not sparse.issparse(data.counts):
+        return "the documents are read a few at a time"
+    if data.counts.dtype.kind == "f" and (data.counts.data % 1).any():
+        return "the counts are not whole"
+    if not plan.traits.by_token:
+        return "a sampler moves whole documents no better than the search does"
+    sweep = plan_sweep(plan)
+    for name in sweep.on(Update.HMC):
+        site = plan.sites[name]
+        if site.positive and math.prod(site.shape) > LARGEST_HMC_SIMPLEX:
+            return f"site {name!r} is large, positive and not conjugate"
+    return "the corpus is too large to repay it" if _work(sweep, data) > MOST_WORK else ""
+
+
+def choose(sweep: Sweep, data: Data, options: Options) -> Budget:
+    """The numbers that `options` give, and for the others the method's own."""
+    defaults = SAMPLER_DEFAULTS
+    if options.method == "auto":
+        half = int(np.clip(AUTO_WORK / _work(sweep, data), FEWEST_SWEEPS, MOST_SWEEPS)) // 2
+        defaults = {"num_warmup": half, "num_samples": half, "num_chains": 1}
+    warmup, samples, chains = (getattr(options, name) or x for name, x in defaults.items())
+    room = DRAW_BYTES[options.method] // (chains * draw_bytes(sweep))
+    return Budget(warmup, samples, chains, min(samples, MOST_DRAWS, max(room, FEWEST_DRAWS)))
+
+
+def draw_bytes(sweep: Sweep) -> int:
+    numbers = sum(site_size(sweep.plan, name) for name in gibbs.recorded(sweep))
+    return numbers * float_type().itemsize
+
+
+def _work(sweep: Sweep, data: Data) -> float:
+    """Of one sweep, but for the number of topics: more of them need more sweeps, not fewer."""
+    plan, moved = sweep.plan, set(sweep.on(Update.HMC)) - sweep.collapses.keys()
+    table = math.prod(plan.structure.topics_shape)
+    table *= 1 if data.groups is None else len(np.unique(data.groups))
+    gradients = HMC_GRADIENTS * len(moved & plan.feeding("topics"))
+    numbers = table * (gradients + plan.structure.grouped)
+    return float(data.counts.nnz + numbers / NUMBERS_PER_NONZERO)

@@ -1,0 +1,210 @@
+"""Each site's distribution given the tokens' topics and all the other sites.
+
+With the topics drawn, the likelihood is sum(counts * log factor) for each of its two factors,
+less a Poisson's total rate. So an update costs (documents + words) x topics, and no pass.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+
+from topica.inference.mcmc.updates import Sweep, Update
+from topica.inference.posterior.factors import Dirichlet, Gamma, conjugate_prior
+from topica.inference.runtime import sharding
+from topica.inference.svi.surrogate import FACTOR_FLOOR
+from topica.inference.tracing.docs import Block
+from topica.inference.tracing.program import Site, Trace, Values, log_prob, unwrap
+from topica.likelihoods import dispatch
+from topica.likelihoods.special import lgamma, log_rising
+
+
+class Counts(NamedTuple):
+    """The tokens that a sweep gave to each entry of the likelihood's factors, on one shard."""
+
+    shares: Array  # (n, K)
+    topics: Array  # shaped like the topics
+
+
+class Evidence(NamedTuple):
+    """A conjugate site's likelihood: x ** counts * exp(-exposure * x)."""
+
+    counts: Array
+    exposure: Any = 0.0
+
+    def posterior(self, prior: Dirichlet | Gamma) -> Dirichlet | Gamma:
+        if isinstance(prior, Dirichlet):
+            return Dirichlet(prior.concentration + self.counts)
+        return Gamma(prior.concentration + self.counts, prior.rate + self.exposure)
+
+    def log_marginal(self, prior: Dirichlet | Gamma) -> list[Array]:
+        """The terms that depend on the prior, with the site integrated out."""
+        shape, counts = prior.concentration, self.counts
+        cells = log_rising(shape, counts)
+        if isinstance(prior, Dirichlet):
+            return [cells, -log_rising(shape.sum(-1), counts.sum(-1))]
+        rates = shape * jnp.log1p(self.exposure / prior.rate)
+        return [cells - rates - counts * jnp.log(prior.rate + self.exposure)]
+
+
+class Conditionals:
+    """A block, with the sampler's position: logs for conjugate sites, and else unconstrained."""
+
+    def __init__(self, sweep: Sweep, block: Block, position: Values) -> None:
+        self.sweep, self.plan, self.block = sweep, sweep.plan, block
+        self.position = dict(position)
+        self.conjugate = sweep.on(Update.CONJUGATE, Update.METROPOLIS)
+        self.present = (block.weight > 0).astype(block.weight.dtype)
+
+    def trace(self, **changed: Array) -> Trace:
+        raw = self.position | changed
+        values = {name: from_logs(raw.pop(name)) for name in self.conjugate}
+        return self.plan.structure.program.trace(self.block, values, raw)
+
+    def likelihood(self, trace: Trace) -> Any:
+        return unwrap(trace[self.plan.words[0]]["fn"])
+
+    def draw_counts(self, key: Array, trace: Trace) -> Counts:
+        fn = self.likelihood(trace)
+        return Counts(*fn._draw(key, self.block.counts, *self._factors(fn), self.present))
+
+    def log_likelihood(self, counts: Counts, trace: Trace) -> Array:
+        """Of this shard's tokens in their topics."""
+        return jnp.stack([x.sum() for x in self._words(counts, self.likelihood(trace), None)]).sum()
+
+    def credit(self, counts: Counts) -> dict[str, Array]:
+        """Each conjugate site's counts. Every entry of a factor is a multiple of one of its own."""
+        flows = self.plan.structure.flows[self.plan.words[0]]
+        direct = {flows[part].same: tokens for part, tokens in counts._asdict().items()}
+        credited = {
+            name: direct[name]
+            for name in self.conjugate
+            if name in direct and self._is_shaped_like(name, direct[name])
+        }
+
+        def at(logs: Values) -> Array:
+            fn = self.likelihood(self.trace(**logs))
+            pairs = zip(counts, (fn._rows(self.block.counts), fn.topics), strict=True)
+            return sum((n * jnp.log(jnp.where(x > 0, x, 1))).sum() for n, x in pairs)
+
+        if len(credited) < len(self.conjugate):
+            zeros = {name: jnp.zeros_like(self.position[name]) for name in self.conjugate}
+            credited = jax.tree.map(jnp.round, jax.grad(at)(zeros)) | credited
+        return {name: self._pooled(name, credited[name]) for name in self.conjugate}
+
+    def exposure(self, key: Array, name: str, counts: Counts) -> Any:
+        """What the likelihood adds to a Gamma site's rate.
+
+        Topics that are divided by their totals t are made conjugate by one more draw,
+        u ~ Gamma(tokens, t), which turns t ** -tokens into exp(-u t) (James, Lijoi and Prünster
+        2009).
+        """
+        plan = self.plan
+        divided = plan.normalizes and name in plan.feeding("totals")
+        if plan.sites[name].family is dist.Dirichlet or not (divided or plan.traits.exposure):
+            return 0.0
+
+        def total_rate(logs: Array) -> Array:
+            fn = self.likelihood(self.trace(**{name: logs}))
+            return fn.topics.sum(-1) if divided else (self.present * fn._total_rate()).sum()
+
+        weight: Any = jnp.ones((), self.present.dtype)
+        if divided:
+            tokens, totals = counts.topics.sum(-1), total_rate(self.position[name])
+            logs = dispatch.log_gamma_draw(key, jnp.maximum(tokens, 1))
+            weight = jnp.where(tokens > 0, jnp.exp(logs) / totals, 0)
+        # The rate is linear in the site, so at a value of 1 its slope in the log is its slope.
+        slope = jax.vjp(total_rate, jnp.zeros_like(self.position[name]))[1](weight)[0]
+        return self._pooled(name, slope)
+
+    def terms(
+        self, name: str, value: Array, counts: Counts, evidence: Evidence | None = None
+    ) -> list[Array]:
+        """The summands of a site's log density: by document if it is local, else a shard's part.
+
+        With `evidence`, the conjugate site that this one collapses is integrated out.
+        """
+        plan, trace = self.plan, self.trace(**{name: value})
+        local, shared = list[Array](), list[Array]()
+        for other, site in plan.sites.items():
+            msg = trace[other]
+            if site.family is None or name not in plan.structure.inputs(other) | {other}:
+                continue
+            if other in plan.words:
+                continue
+            if evidence is not None and other == self.sweep.collapses[name]:
+                parts = evidence.log_marginal(conjugate_prior(site, msg))
+            elif other in self.conjugate:
+                parts = _log_prior(conjugate_prior(site, msg), self.position[other])
+            else:
+                parts = _log_prob(site, msg)
+            (local if site.local else shared).extend(parts)
+        terms = [*map(self._masked, local), *(x / sharding.count() for x in shared)]
+        if name in plan.structure.inputs(plan.words[0]):
+            terms += self._words(counts, self.likelihood(trace), name)
+        return terms
+
+    def outcomes(self, name: str, logs: Array) -> Array:
+        """The log density of the observed sites that read a local conjugate one, (n,)."""
+        plan, trace = self.plan, self.trace(**{name: logs})
+        readers = [
+            site
+            for other, site in plan.sites.items()
+            if site.kind == "observed" and other not in plan.words
+            if name in plan.structure.inputs(other)
+        ]
+        return sum(log_prob(site, trace[site.name]) for site in readers)  # type: ignore[return-value]
+
+    def _words(self, counts: Counts, fn: Any, name: str | None) -> list[Array]:
+        """The likelihood's summands that depend on a site, or all of them."""
+
+        def reads(*parts: str) -> bool:
+            return name is None or any(name in self.plan.feeding(part) for part in parts)
+
+        shares, topics = self._factors(fn)
+        terms = [counts.topics * jnp.log(topics)] if reads("topics") else []
+        if reads("shares", *["totals"] * self.plan.normalizes):
+            terms.append(counts.shares * jnp.log(shares))
+        if self.plan.traits.exposure:
+            terms.append(-self.present * fn._total_rate())
+        if name is not None and reads("parameters"):
+            terms.append(self.present * fn.length_term(self.block.counts.lengths))
+        return terms
+
+    def _factors(self, fn: Any) -> tuple[Array, Array]:
+        return fn._scaled(fn._rows(self.block.counts)) + FACTOR_FLOOR, fn.topics + FACTOR_FLOOR
+
+    def _is_shaped_like(self, name: str, tokens: Array) -> bool:
+        return self.position[name].shape == tokens.shape and not self.plan.sites[name].axis
+
+    def _pooled(self, name: str, total: Array) -> Array:
+        return total if self.plan.sites[name].local else sharding.total(total)
+
+    def _masked(self, terms: Array) -> Array:
+        """Without the padding, whose sites must not bear on the global ones."""
+        return jnp.where(self.present.reshape(-1, *[1] * (terms.ndim - 1)) > 0, terms, 0)
+
+
+def from_logs(logs: Array) -> Array:
+    """Positive even where a sparse prior's draw underflows."""
+    return jnp.exp(jnp.maximum(logs, -60))
+
+
+def _log_prior(prior: Dirichlet | Gamma, logs: Array) -> list[Array]:
+    """The terms that depend on the prior, from logs, which do not underflow."""
+    shape = jnp.broadcast_to(prior.concentration, logs.shape)
+    cells = shape * logs - lgamma(shape)
+    if isinstance(prior, Dirichlet):
+        return [cells, lgamma(shape.sum(-1))]
+    return [cells + shape * jnp.log(prior.rate) - prior.rate * jnp.exp(logs)]
+
+
+def _log_prob(site: Site, msg: dict[str, Any]) -> list[Array]:
+    """Unsummed, with a local site's documents first, and with the bijection's log-determinant."""
+    fn = unwrap(msg["fn"])
+    terms = fn.log_prob(msg["value"])
+    full = jnp.broadcast_shapes(msg["fn"].shape(), jnp.shape(msg["value"]))
+    terms = jnp.broadcast_to(terms, full[: len(full) - fn.event_dim])
+    return [site.held(terms), *([msg["log_det"]] if "log_det" in msg else [])]

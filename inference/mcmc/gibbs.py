@@ -1,0 +1,175 @@
+"""Blocked Gibbs sweeps, as pure functions of one state.
+
+A sweep has the two steps of a pass of SVI, with draws for expectations: it draws every token's
+topic, and then every site given those counts (Magnusson, Jonsson, Villani and Broman 2018).
+"""
+
+import zlib
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from topica.inference.mcmc import hmc
+from topica.inference.mcmc.conditionals import Conditionals, Counts, Evidence
+from topica.inference.mcmc.updates import Sweep, Update
+from topica.inference.posterior.factors import Dirichlet, Gamma, conjugate_prior
+from topica.inference.runtime import sharding
+from topica.inference.tracing.docs import Block
+from topica.likelihoods import dispatch
+
+GLOBAL_EVERY = 3  # sweeps between HMC steps on global sites: the counts change more slowly still
+
+
+class State(NamedTuple):
+    position: dict[str, Any]  # the logs of conjugate sites; other sites and params unconstrained
+    tuning: dict[str, hmc.Tuning]
+
+
+class Controls(NamedTuple):
+    """Which sweeps to make. Their random numbers depend on the seed and their own number alone."""
+
+    seed: Any
+    first: Any
+    last: Any  # the one after the last
+    num_warmup: Any
+
+    @staticmethod
+    def of(seed: int, first: int, last: int, num_warmup: int) -> "Controls":
+        return Controls(np.uint32(seed), *np.array([first, last, num_warmup], np.int32))
+
+
+class Summary(NamedTuple):
+    """Of a run of sweeps."""
+
+    draw: dict[str, Any]  # each latent and deterministic site, in one of them
+    sums: dict[str, Any]  # over all of them; a conjugate site adds its mean given the counts
+    acceptance: dict[str, Any]  # of each Metropolis or HMC site, summed likewise
+    log_likelihood: Any  # of the tokens in their topics, in the last
+
+
+def recorded(sweep: Sweep) -> list[str]:
+    kinds = "latent", "deterministic"
+    return [name for name, site in sweep.plan.sites.items() if site.kind in kinds]
+
+
+def advance(sweep: Sweep, block: Block, state: State, controls: Controls) -> tuple[State, Summary]:
+    """Make the sweeps from `controls.first` up to `controls.last`."""
+    sites, dtype = sweep.plan.sites, block.weight.dtype
+
+    def body(number: Array, carry: tuple[State, Summary]) -> tuple[State, Summary]:
+        state, summary = carry
+        state, new = _Sweeper(sweep, block, state, controls, number).run(number == last)
+        sums = jax.tree.map(jnp.add, (summary.sums, summary.acceptance), new[1:3])
+        return state, Summary(new.draw, *sums, new.log_likelihood)
+
+    last = controls.last - 1
+    zeros = {
+        name: jnp.zeros(block.weight.shape[: sites[name].local] + sites[name].shape, dtype)
+        for name in recorded(sweep)
+    }
+    rates = {name: jnp.zeros((), dtype) for name in sweep.on(Update.METROPOLIS, Update.HMC)}
+    empty = Summary(zeros, zeros, rates, jnp.zeros((), dtype))
+    return lax.fori_loop(controls.first, controls.last, body, (state, empty))
+
+
+class _Sweeper:
+    """The updates of one sweep, each of which sees those before it."""
+
+    def __init__(
+        self, sweep: Sweep, block: Block, state: State, controls: Controls, number: Array
+    ) -> None:
+        self.sweep, self.sites, self.controls, self.number = (
+            sweep,
+            sweep.plan.sites,
+            controls,
+            number,
+        )
+        self.given = Conditionals(sweep, block, state.position)
+        self.tuning, self.acceptance = dict(state.tuning), dict[str, Array]()
+
+    def run(self, last: Array) -> tuple[State, Summary]:
+        sweep, given, trace = self.sweep, self.given, self.given.trace()
+        draw = {
+            name: self.sites[name].held(trace[name]["value"]).astype(given.present.dtype)
+            for name in recorded(sweep)
+        }
+        counts = given.draw_counts(self._key("topics", True), trace)
+        value = lax.cond(
+            last,
+            lambda: given.log_likelihood(counts, trace),
+            lambda: jnp.zeros((), given.present.dtype),
+        )
+        for name in sweep.on(Update.HMC):
+            if name not in sweep.collapses:
+                self._hmc(name, counts)
+        means = dict(draw)
+        for name, tokens in given.credit(counts).items():
+            evidence = Evidence(tokens, given.exposure(self._key(f"{name}/u", True), name, counts))
+            # A site that was integrated out must be drawn again before anything else reads it.
+            for parent, child in sweep.collapses.items():
+                if child == name:
+                    self._hmc(parent, counts, evidence)
+            means[name] = self._draw(name, evidence)
+        summary = Summary(draw, means, self.acceptance, sharding.total(value))
+        return State(given.position, self.tuning), summary
+
+    def _draw(self, name: str, evidence: Evidence) -> Array:
+        """Update a conjugate site, and return an estimate of its posterior mean."""
+        site, given = self.sites[name], self.given
+        posterior = evidence.posterior(conjugate_prior(site, given.trace()[name]))
+        logs = draw_logs(self._key(name, site.local), posterior)
+        if self.sweep.updates[name] is Update.CONJUGATE:
+            given.position[name] = logs
+            return posterior.mean()
+        old = given.position[name]
+        gain = given.outcomes(name, logs) - given.outcomes(name, old)
+        accepted = jax.random.uniform(self._key(f"{name}/accept", True), gain.shape) < jnp.exp(gain)
+        given.position[name] = jnp.where(accepted[:, None], logs, old)
+        self.acceptance[name] = self._mean_over_documents(accepted)
+        return jnp.exp(given.position[name])
+
+    def _hmc(self, name: str, counts: Counts, evidence: Evidence | None = None) -> None:
+        local, given = self.sites[name].local, self.given
+        every = 1 if local else GLOBAL_EVERY
+        terms = partial(given.terms, name, counts=counts, evidence=evidence)
+        schedule = self.number < self.controls.num_warmup, self.number // every
+        step = partial(hmc.step, self._key(name, local), terms)
+        now = given.position[name], self.tuning[name]
+        if local:
+            *new, acceptance = step(*now, *schedule)
+            acceptance = self._mean_over_documents(acceptance)
+        else:
+            *new, acceptance = lax.cond(
+                self.number % every == 0,
+                lambda: step(*now, *schedule),
+                lambda: (*now, jnp.zeros_like(now[1].log_step)),
+            )
+        given.position[name], self.tuning[name] = new  # type: ignore[assignment]
+        self.acceptance[name] = every * acceptance
+
+    def _mean_over_documents(self, values: Array) -> Array:
+        present = self.given.present
+        return sharding.total((present * values).sum()) / sharding.total(present.sum())
+
+    def _key(self, purpose: str, by_shard: bool) -> Array:
+        """Threefry's streams are independent for any two keys, so none need be split."""
+        stream = self.controls.seed ^ np.uint32(zlib.crc32(purpose.encode()))
+        stream += jnp.uint32(sharding.index() if by_shard else 0)
+        data = jnp.stack([stream, self.number.astype(np.uint32)])
+        return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
+def draw_logs(key: Array, factor: Dirichlet | Gamma) -> Array:
+    logs = dispatch.log_gamma_draw(key, factor.concentration)
+    return logs - jnp.log(factor.rate) if isinstance(factor, Gamma) else jax.nn.log_softmax(logs)
+
+
+def first_state(sweep: Sweep, position: Mapping[str, np.ndarray]) -> State:
+    sites = sweep.plan.sites
+    tuning = {n: hmc.Tuning.first(position[n], sites[n].local) for n in sweep.on(Update.HMC)}
+    return State(dict(position), tuning)

@@ -1,0 +1,72 @@
+"""Choosing how a Gibbs sweep updates each site, from the plan alone."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from topica.inference.tracing.plan import Plan, Route
+
+
+class Update(StrEnum):
+    CONJUGATE = "gibbs"  # an exact draw from the prior plus the counts
+    METROPOLIS = "metropolis"  # that draw, accepted on the outcomes that read the site
+    HMC = "hmc"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The updates of a program's latent sites."""
+
+    plan: Plan
+    updates: Mapping[str, Update]
+    collapses: Mapping[str, str]  # for an HMC site, the conjugate one that is integrated out
+
+    def on(self, *updates: Update) -> list[str]:
+        return [name for name, update in self.updates.items() if update in updates]
+
+    def reason(self, name: str) -> str:
+        """For `fit.plan`."""
+        if name in self.collapses:
+            return f"with {self.collapses[name]!r} integrated out"
+        if self.updates[name] is Update.CONJUGATE:
+            return ""
+        return self.plan.reasons[name] or "it reaches the likelihood through a sum"
+
+
+def find_obstacle(plan: Plan) -> str:
+    """Why this program cannot be sampled by drawing its tokens' topics; empty if it can."""
+    if plan.point:
+        return "the guide asks for the mode"
+    if plan.general:
+        return next(filter(None, plan.reasons.values()), "the guide asks for black-box SVI")
+    if plan.traits.own_term:
+        return "the likelihood has its own nonzero_term, so its tokens have no topics"
+    if not any(site.kind == "latent" for site in plan.sites.values()):
+        return "the program has only params"
+    if any(plan.sites[name].local for name in plan.feeding("topics") & plan.routes.keys()):
+        return "the topics depend on a document's own site"
+    return ""
+
+
+def plan_sweep(plan: Plan) -> Sweep:
+    flows, sites = plan.structure.flows[plan.words[0]], plan.sites
+    summed = flows["shares"].summed | flows["topics"].summed
+    by_route = {Route.NATURAL: Update.CONJUGATE, Route.DAMPED: Update.METROPOLIS}
+    updates = {
+        name: Update.HMC if name in summed else by_route.get(route, Update.HMC)
+        for name, route in plan.routes.items()
+        if sites[name].kind == "latent"
+    }
+    conjugate = [name for name, update in updates.items() if update is Update.CONJUGATE]
+    collapses = {}
+    for name in updates.keys() - plan.structure.inputs(plan.words[0]):
+        if readers := [other for other in conjugate if name in plan.structure.inputs(other)]:
+            collapses[name] = max(readers, key=lambda other: site_size(plan, other))
+    return Sweep(plan, updates, {name: collapses[name] for name in updates if name in collapses})
+
+
+def site_size(plan: Plan, name: str) -> int:
+    """The numbers in a site, over all the documents."""
+    site = plan.sites[name]
+    return math.prod(site.shape) * (plan.structure.program.num_docs if site.local else 1)
