@@ -17,7 +17,7 @@ from jax import Array
 from topica.likelihoods import kernel, kernel_draws, kernel_paths
 from topica.likelihoods.kernel import Term
 from topica.likelihoods.layout import SparseCounts
-from topica.likelihoods.native import calls
+from topica.likelihoods.native import calls, loader
 from topica.likelihoods.native.csr import CsrCounts
 
 Counts: TypeAlias = SparseCounts | CsrCounts
@@ -120,14 +120,39 @@ def draw_topics(
 ) -> tuple[Array, Array]:
     """Draw each token's topic in proportion to shares * topics, and count the draws.
 
-    Returns the tokens by document, (n, K), and by word, shaped like `topics`. A document's row is
-    NaN if it has a fractional count, or a word that none of its topics can produce. The two kernels
-    give different draws of one distribution. Each block and each shard needs a key of its own.
+    Returns the tokens by document, (n, K), and by word, shaped like `topics`. A fractional count is
+    rounded up or down at random, keeping its mean. A document's row is NaN if it has a word that
+    none of its topics can produce. The two kernels give different draws of one distribution. Each
+    block and each shard needs a key of its own.
     """
     shares, topics = jax.lax.stop_gradient((shares, topics))
     if is_native(counts, None, shares, topics):
         return calls.draw_topics(key, counts, shares, topics, group)
     return kernel_draws.draw_topics(key, _tiled(counts), shares, topics, group)
+
+
+def draw_levels(
+    key: Array, counts: Any, levels: Array, topics: Array, nodes: Array
+) -> tuple[Array, Array]:
+    """As `draw_topics`, for documents that mix only the L distinct topics `nodes`, (n, L).
+
+    Returns the tokens by level, (n, L), and by word, (K, V).
+    """
+    docs = jnp.arange(len(nodes))[:, None]
+    shares = jnp.zeros((len(nodes), len(topics)), levels.dtype).at[docs, nodes].set(levels)
+    by_doc, by_word = draw_topics(key, counts, shares, topics, None)
+    return by_doc[docs, nodes], by_word
+
+
+def log_gamma_draw(key: Array, shape: Array) -> Array:
+    """The logs of Gamma(`shape`, 1) draws, accurate where the draws themselves would underflow.
+
+    It has no derivative in `shape`. The two kernels give different draws of one distribution.
+    """
+    shape = jax.lax.stop_gradient(jnp.asarray(shape, jnp.result_type(shape, float)))
+    if shape.dtype != np.float32 or jax.default_backend() != "cpu" or not loader.available():
+        return kernel_draws.log_gamma_draw(key, shape)
+    return calls.log_gamma_draw(key, shape)
 
 
 def _tiled(counts: Counts) -> SparseCounts:

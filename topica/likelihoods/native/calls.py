@@ -111,16 +111,26 @@ def draw_topics(
     key: Array, counts: CsrCounts, shares: Array, topics: Array, group: Array | None
 ) -> tuple[Array, Array]:
     table = as_table(topics)
-    cells = jax.ShapeDtypeStruct((len(table), *topics.shape[-2:]), np.int32)
-    args = table, _codes(group), _rows(shares, table, group), jax.random.bits(key, (2,), np.uint32)
-    by_doc, by_word = _call("draw_topics", [shares.shape, cells], *counts.by_doc, *args)
-    return by_doc, by_word.astype(np.float32).reshape(topics.shape)
+    shapes = [shares.shape, (len(table), *topics.shape[-2:])]
+    args = table, _codes(group), _rows(shares, table, group), _seed(key)
+    by_doc, by_word = _call("draw_topics", shapes, *counts.by_doc, *args)
+    return by_doc, by_word.reshape(topics.shape)
+
+
+def log_gamma_draw(key: Array, shape: Array) -> Array:
+    return _call("log_gamma_draw", [(shape.size,)], shape.ravel(), _seed(key))[0].reshape(shape.shape)
+
+
+def _seed(key: Array) -> Array:
+    """The key's own words if it has two, which saves compiling a hash."""
+    words = jax.random.key_data(key)
+    return words if words.shape == (2,) else jax.random.bits(key, (2,), np.uint32)
 
 
 def _call(name: str, shapes: list[Any], *args: Any) -> Any:
     if loader.variant() is None:
         raise loader.Unavailable("these counts are laid out for the native kernel, which is absent")
-    results = [jax.ShapeDtypeStruct(x, np.float32) if isinstance(x, tuple) else x for x in shapes]
+    results = [jax.ShapeDtypeStruct(x, np.float32) for x in shapes]
     return jax.ffi.ffi_call(f"topica_{name}", results, vmap_method="sequential")(*args)
 
 

@@ -14,7 +14,7 @@ from topica.likelihoods.native import build
 
 CALLS = (
     *("sweep_documents", "sweep_words", "project", "project_back", "information", "fold_in"),
-    *("path_values", "path_documents", "path_words", "draw_topics", "transpose"),
+    *("path_values", "path_documents", "path_words", "draw_topics", "log_gamma_draw", "transpose"),
 )
 _CHOICES = ("", "baseline", "jax")  # of TOPICA_KERNEL
 _LOCK = threading.Lock()

@@ -1,98 +1,68 @@
 // Drawing each token's topic in proportion to shares * topics, and counting the draws.
+//
+// A document's counts are first written out as tokens, so that the draws run without branches.
 #include "random.h"
 #include "rows.h"
+#include "tally.h"
 
 namespace {
 
-constexpr int kStripes = 128, kPending = 256;
+constexpr int kTokens = 256;  // that are written out at a time
 
-// The counts of (group, topic, word), which all tasks add to. Integers sum alike in any order.
-struct Totals {
-  int32_t* cells;
-  int shift;  // from a cell to its stripe
-  struct alignas(64) {
-    bool held;
-  } locks[kStripes];
-};
-
-// A task's additions to the totals. They wait until there are enough to repay a stripe's lock.
-class Tally {
- public:
-  Tally(Call& call, Totals& totals)
-      : call_(call), totals_(totals), pending_(call, kStripes * kPending) {}
-  ~Tally() {
-    for (int stripe = 0; stripe < kStripes; stripe++) Flush(stripe);
-  }
-  bool ready() const { return pending_; }
-
-  void Add(int64_t cell, int32_t tokens) {
-    int64_t stripe = cell >> totals_.shift;
-    pending_[stripe * kPending + sizes_[stripe]++] = {(uint32_t)(cell - (stripe << totals_.shift)),
-                                                      tokens};
-    if (sizes_[stripe] == kPending) Flush(stripe);
-  }
-
- private:
-  struct Addition {
-    uint32_t offset;
-    int32_t tokens;
-  };
-
-  void Flush(int64_t stripe) {
-    if (!sizes_[stripe]) return;
-    int32_t* cells = totals_.cells + (stripe << totals_.shift);
-    const Addition* additions = pending_ + stripe * kPending;
-    bool overflow = false, *lock = &totals_.locks[stripe].held;
-    for (int turns = 0; __atomic_test_and_set(lock, __ATOMIC_ACQUIRE);) Wait(turns);
-    for (int i = 0, size = sizes_[stripe]; i < size; i++) {
-      int32_t* cell = cells + additions[i].offset;
-      overflow |= __builtin_add_overflow(*cell, additions[i].tokens, cell);
-    }
-    __atomic_clear(lock, __ATOMIC_RELEASE);
-    call_.Require(!overflow, "a topic has 2^31 or more tokens of one word in one block");
-    sizes_[stripe] = 0;
-  }
-
-  Call& call_;
-  Totals& totals_;
-  Scratch<Addition> pending_;
-  int sizes_[kStripes] = {};
-};
-
-// Row k of `sums` becomes, for each lane's word, the sum of shares * topics up to topic k.
-INLINE void Accumulate(const Batch& batch, const float* shares, const float* factor, int64_t width,
-                       float* sums) {
-  Vec sum = {};
-  for (int64_t k = 0; k < width; k += kLanes) {
-    Vec square[kLanes];
-    for (int i = 0; i < kLanes; i++) {
-      square[i] = Load(shares + k) * Load(factor + batch.columns[i] * width + k);
-    }
-    Transpose(square);
-    for (int i = 0; i < kLanes; i++) Store(sums + (k + i) * kLanes, sum += square[i]);
-  }
+// The first of `size` sums that exceeds `x`. They lie a vector apart.
+INLINE int32_t Search(const float* sums, int64_t size, float x) {
+  int32_t low = 0;
+  for (; size > 1; size -= size / 2) low += size / 2 & -(sums[(low + size / 2 - 1) * kLanes] <= x);
+  return low;
 }
 
-// The first topic whose sum exceeds `x`, in the lane that `sums` points into.
-INLINE int64_t Search(const float* sums, int64_t topics, float x) {
-  int64_t low = 0;
-  for (int64_t size = topics; size > 1; size -= size / 2) {
-    low += sums[(low + size / 2 - 1) * kLanes] <= x ? size / 2 : 0;
+// The topics of a vector of tokens. Lanes of `failed` are set where no topic has any weight.
+//
+// Topic k lies in lane k % kLanes. One uniform picks the lane and another the topic within it, so
+// the running sums never cross lanes, and rounding never picks a topic without weight.
+template <typename Width>
+INLINE void DrawVector(const int32_t* words, const float* shares, const float* factor, Width width,
+                       RandomLanes& random, float* __restrict sums, int32_t* topics, Ints& failed) {
+  Vec totals[kLanes];
+  const float* rows[kLanes];
+  for (int i = 0; i < kLanes; i++) rows[i] = factor + words[i] * (int64_t)width, totals[i] = Vec{};
+  for (int64_t k = 0; k < width; k += kLanes) {
+    Vec part = Load(shares + k);
+    for (int i = 0; i < kLanes; i++) {
+      Store(sums + i * width + k, totals[i] += part * Load(rows[i] + k));
+    }
   }
-  return low;
+  Transpose(totals);
+  Vec before[kLanes], total = {};
+  for (int i = 0; i < kLanes; i++) before[i] = total, total += totals[i];
+  failed |= ~((total >= kLeastNormal) & (total < kInfinity));
+  Vec x = random.Uniform() * total, within = totals[0];
+  Ints lanes = {};
+  for (int i = 1; i < kLanes; i++) {
+    Ints past = before[i] <= x;
+    lanes -= past, within = Select(past, totals[i], within);
+  }
+  float targets[kLanes];
+  Store(targets, random.Uniform() * within);
+  memcpy(topics, &lanes, sizeof lanes);
+  for (int i = 0; i < kLanes; i++) {
+    topics[i] += kLanes * Search(sums + i * width + topics[i], width / kLanes, targets[i]);
+  }
 }
 
 // A multinomial as a chain of binomials, at a cost that does not grow with the count.
 template <typename Add>
-void DrawMany(int64_t count, const float* shares, const float* row, int64_t topics, double* sums,
+bool DrawMany(int64_t count, const float* shares, const float* row, int64_t topics, double* sums,
               Random& random, Add add) {
   double sum = 0;
   for (int64_t k = 0; k < topics; k++) sums[k] = sum += (double)shares[k] * row[k];
+  if (!(sum >= kLeastNormal && sum < kInfinity)) return false;
   for (int64_t k = topics - 1; k >= 0 && count > 0; k--) {
     int64_t tokens = k ? random.Binomial(count, (double)shares[k] * row[k] / sums[k]) : count;
     if (tokens) add(k, tokens);
     count -= tokens;
   }
+  return true;
 }
 
 void DrawTopics(Call& call) {
@@ -102,63 +72,84 @@ void DrawTopics(Call& call) {
   Groups groups{call.Optional<int32_t>(docs), table.groups};
   const float* all_shares = call.In<float>(docs, table.width);
   const uint32_t* key = call.In<uint32_t>(two);
-  float* out = call.Out<float>(docs, num_topics);
-  Totals totals = {call.Out<int32_t>(table.groups, num_topics, table.words), 0, {}};
+  float* by_doc = call.Out<float>(docs, num_topics);
+  float* by_word = call.Out<float>(table.groups, num_topics, table.words);
+  call.Require(num_topics > 0 && num_topics <= table.width);
   if (call.error()) return;
-  const int64_t topics = num_topics, words = table.words, width = table.width;
-  const int64_t cells = table.groups * topics * words, clearing = NumTasks(call, cells);
-  while (cells >> totals.shift >= kStripes) totals.shift++;
-  if (!call.Require(topics > 0 && topics <= width && totals.shift <= 32)) return;
-  Parallel(call, clearing, [&](int64_t task) {
-    int64_t first = cells * task / clearing, last = cells * (task + 1) / clearing;
-    memset(totals.cells + first, 0, (last - first) * sizeof(int32_t));
-  });
+  const int64_t topics = num_topics, num_words = table.words;
+  Totals totals(call, by_word, table.groups * topics * num_words, csr.size());
+  if (call.error()) return;
+  int64_t all_tokens = 0;
 
-  OverDocuments(call, csr, words, 3 * Cycles(width), [&](int64_t first, int64_t last) {
-    Scratch<float> sums(call, width * kLanes);
-    Scratch<double> exact_sums(call, topics);
-    Scratch<int64_t> drawn(call, topics);
-    Tally tally(call, totals);
-    if (!sums || !exact_sums || !drawn || !tally.ready()) return;
-    for (int64_t d = first; d < last; d++) {
-      const float *shares = all_shares + d * width, *factor = table[groups[d]];
-      Random random((uint64_t)key[0] << 32 | key[1], d);
-      bool valid = true;
-      memset(drawn, 0, topics * sizeof(int64_t));
-      for (int64_t at = csr.starts[d], end = csr.starts[d + 1]; at < end; at += kLanes) {
-        Batch batch(csr, at, end);
-        Accumulate(batch, shares, factor, width, sums);
-        Vec total = Load(sums + (topics - 1) * kLanes), x = {};
-        // Most counts are 1, so every word's first token is drawn at once.
-        for (int i = 0; i < kLanes; i++) x[i] = random.Uniform();
-        x *= total;
-        Ints firsts = {};
-        for (int64_t k = 0; k < topics - 1; k++) firsts -= Load(sums + k * kLanes) <= x;
-        for (int i = 0; i < kLanes; i++) {
-          float count = batch.counts[i];
-          if (count == 0) continue;
-          bool whole = count > 0 && count < 0x1p31f && count == (int32_t)count;
-          if (!(whole && total[i] >= kLeastNormal && total[i] < kInfinity)) {
-            valid = false;
+  WithWidth(table.width, [&](auto width) {
+    OverDocuments(call, csr, num_words, 2 * Cycles(width), [&](int64_t first, int64_t last) {
+      Scratch<float> sums(call, width * kLanes);
+      Scratch<double> exact_sums(call, topics);
+      Scratch<int64_t> memory(call, topics);
+      Tally tally(call, totals);
+      if (!sums || !exact_sums || !memory || !tally.ready()) return;
+      int64_t *drawn = memory, own_tokens = 0;
+      for (int64_t d = first; d < last; d++) {
+        const float *shares = all_shares + d * width, *factor = table[groups[d]];
+        const int64_t offset = groups[d] * topics * num_words;
+        Random random(key, d);
+        RandomLanes lanes(random);
+        Ints failed = {};
+        int32_t words[kTokens + 2 * kLanes], chosen[kTokens + 2 * kLanes];
+        int64_t size = 0;
+
+        auto flush = [&] {
+          Store((float*)words + size, (Vec)(words[0] + Ints{}));
+          for (int64_t i = 0; i < size; i += kLanes) {
+            DrawVector(words + i, shares, factor, width, lanes, sums, chosen + i, failed);
+          }
+          for (int64_t i = 0; i < size; i++) {
+            int64_t k = Min(chosen[i], topics - 1);  // only a failed draw is past the end
+            drawn[k]++;
+            tally.Add(offset + k * num_words + words[i], 1);
+          }
+          size = 0;
+        };
+        auto write = [&](int32_t word, int64_t count) {
+          Store((float*)words + size, (Vec)(word + Ints{}));
+          if ((size += count) >= kTokens) flush();
+        };
+
+        for (int64_t at = csr.starts[d], end = csr.starts[d + 1]; at < end; at++) {
+          const int32_t word = csr.columns[at];
+          const float given = csr.counts[at];
+          if (!(given >= 0 && given < 0x1p32f)) {
+            failed = ~Ints{};
             continue;
           }
-          auto add = [&](int64_t k, int64_t tokens) {
-            drawn[k] += tokens;
-            tally.Add((groups[d] * topics + k) * words + batch.columns[i], (int32_t)tokens);
-          };
-          add(firsts[i], 1);
-          int64_t rest = (int64_t)count - 1;
-          if (rest > 8 * topics) {
-            DrawMany(rest, shares, factor + batch.columns[i] * width, topics, exact_sums, random,
-                     add);
-            continue;
+          int64_t count = (int64_t)given;
+          if (count != given) count += random.Uniform() < given - count;
+          if (__builtin_expect(count > kLanes, 0)) {
+            auto add = [&](int64_t k, int64_t tokens) {
+              drawn[k] += tokens;
+              tally.Add(offset + k * num_words + word, tokens);
+            };
+            if (count > kTokens) {
+              const float* row = factor + word * (int64_t)width;
+              if (!DrawMany(count, shares, row, topics, exact_sums, random, add)) failed = ~Ints{};
+              continue;
+            }
+            for (; count > kLanes; count -= kLanes) write(word, kLanes);
           }
-          for (; rest > 0; rest--) add(Search(sums + i, topics, random.Uniform() * total[i]), 1);
+          write(word, count);
+        }
+        if (size) flush();
+        const bool valid = !Any(failed);
+        for (int64_t k = 0; k < topics; k++) {
+          by_doc[d * topics + k] = valid ? drawn[k] : kNaN;
+          own_tokens += drawn[k], drawn[k] = 0;
         }
       }
-      for (int64_t k = 0; k < topics; k++) out[d * topics + k] = valid ? drawn[k] : kNaN;
-    }
+      __atomic_fetch_add(&all_tokens, own_tokens, __ATOMIC_RELAXED);
+    });
   });
+  call.Require(all_tokens <= UINT32_MAX, "topics cannot be drawn for 2^32 tokens in one block");
+  totals.Finish();
 }
 
 }  // namespace

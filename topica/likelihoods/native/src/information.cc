@@ -43,9 +43,7 @@ void Information(Call& call) {
         for (int64_t at = begin; at < end; at += kLanes) {
           Batch batch(csr, at, end);
           // A squared mean could underflow.
-          Vec roots = batch.counts;
-          for (int i = 0; i < kLanes; i++) roots[i] = __builtin_sqrtf(roots[i]);
-          roots /= Means(batch, shares + d * width, factor, width);
+          Vec roots = Sqrt(batch.counts) / Means(batch, shares + d * width, factor, width);
           for (int i = 0; i < kLanes; i++) {
             const float* row = factor + batch.columns[i] * width;
             float* into = scaled + (at - begin + i) * width;

@@ -1,14 +1,16 @@
-// A stream of random numbers for each document, so that draws do not depend on the threads.
+// Streams of random numbers. Each piece of work has its own, so draws do not depend on the threads.
 #pragma once
 
 #include <math.h>
-#include <stdint.h>
+
+#include "simd.h"
 
 // SplitMix64 (Steele, Lea and Flood 2014), from a place in its cycle that the key and stream hash
 // to.
 class Random {
  public:
-  Random(uint64_t key, uint64_t stream) : state_(Mix(Mix(key) + stream * kStep)) {}
+  Random(const uint32_t* key, uint64_t stream)
+      : state_(Mix(Mix((uint64_t)key[0] << 32 | key[1]) + stream * kStep)) {}
 
   uint64_t Next() { return Mix(state_ += kStep); }
 
@@ -67,4 +69,42 @@ class Random {
   }
 
   uint64_t state_;
+};
+
+// A stream in each lane: xoshiro128++ (Blackman and Vigna 2021).
+class RandomLanes {
+ public:
+  explicit RandomLanes(Random& seeds) {
+    uint32_t state[4][kLanes];
+    for (int i = 0; i < kLanes; i++) {
+      uint64_t first = seeds.Next(), second = seeds.Next();
+      state[0][i] = first, state[1][i] = first >> 32;
+      state[2][i] = second, state[3][i] = second >> 32;
+    }
+    auto load = [&](int word) { return (Bits)Load((float*)state[word]); };
+    a_ = load(0), b_ = load(1), c_ = load(2), d_ = load(3);
+  }
+
+  // As Random::Uniform.
+  Vec Uniform() { return __builtin_convertvector((Ints)(Next() >> 8), Vec) * 0x1p-24f; }
+
+  // In (0, 1], and finer near zero.
+  Vec Positive() { return (__builtin_convertvector((Ints)(Next() >> 1), Vec) + 0.5f) * 0x1p-31f; }
+
+  // Puts the lanes of `mask` back to where they were in `before`.
+  void Rewind(Ints mask, const RandomLanes& before) {
+    auto pick = [&](Bits old, Bits now) { return (Bits)Select(mask, (Vec)old, (Vec)now); };
+    a_ = pick(before.a_, a_), b_ = pick(before.b_, b_);
+    c_ = pick(before.c_, c_), d_ = pick(before.d_, d_);
+  }
+
+ private:
+  Bits Next() {
+    Bits sum = a_ + d_, result = (sum << 7 | sum >> 25) + a_, shifted = b_ << 9;
+    c_ ^= a_, d_ ^= b_, b_ ^= c_, a_ ^= d_, c_ ^= shifted;
+    d_ = d_ << 11 | d_ >> 21;
+    return result;
+  }
+
+  Bits a_, b_, c_, d_;
 };

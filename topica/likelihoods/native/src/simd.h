@@ -56,6 +56,23 @@ INLINE Vec High2(Vec a, Vec b) { return SHUFFLE(a, b, 2, 3, 6, 7); }
 // The mask of the first `count` lanes.
 INLINE Ints FirstLanes(int64_t count) { return kIota < (int32_t)count; }
 
+INLINE bool Any(Ints mask) {
+#ifdef __AVX2__
+  return __builtin_ia32_movmskps256((Vec)mask);
+#else
+  return mask[0] | mask[1] | mask[2] | mask[3];
+#endif
+}
+
+INLINE Vec Sqrt(Vec v) {
+#ifdef __AVX2__
+  return __builtin_ia32_sqrtps256(v);
+#else
+  return Vec{__builtin_sqrtf(v[0]), __builtin_sqrtf(v[1]), __builtin_sqrtf(v[2]),
+             __builtin_sqrtf(v[3])};
+#endif
+}
+
 INLINE float Sum(Vec v) {
   float sum = 0;
   for (int i = 0; i < kLanes; i += 4) sum += (v[i] + v[i + 1]) + (v[i + 2] + v[i + 3]);
