@@ -1,55 +1,47 @@
-"""The model zoo: one file a model, each a NumPyro program on the public `topica.Model`."""
+"""The built-in models: one file each, written on topica's public names.
 
-from topica.models.cpf import CPF
-from topica.models.cspf import CSPF
-from topica.models.ctm import CTM
-from topica.models.dmr import DMR
-from topica.models.dtm import DTM
-from topica.models.etm import ETM
-from topica.models.gsdmm import GSDMM
-from topica.models.hdp import HDP
-from topica.models.hlda import HLDA
-from topica.models.ideal_point import IdealPointTM
-from topica.models.infoctm import InfoCTM
-from topica.models.lda import LDA
-from topica.models.lsa import LSA
-from topica.models.narrative import NarrativeTM
-from topica.models.nmf import NMF
-from topica.models.online_lda import OnlineLDA
-from topica.models.pf import PF
-from topica.models.prodlda import ProdLDA
-from topica.models.sage import SAGE
-from topica.models.seeded_lda import SeededLDA
-from topica.models.spf import SPF
-from topica.models.stbs import STBS
-from topica.models.stm import STM
-from topica.models.tbip import TBIP
-from topica.models.wordfish import Wordfish
+The list below is the registry. A line here gives a model its name in `topica`, its command line,
+its row in `list_models`, and lets `topica.load` open its fits. A model is imported on first use.
+"""
 
-__all__ = [
-    "CPF",
-    "CSPF",
-    "CTM",
-    "DMR",
-    "DTM",
-    "ETM",
-    "GSDMM",
-    "HDP",
-    "HLDA",
-    "LDA",
-    "LSA",
-    "NMF",
-    "PF",
-    "SAGE",
-    "SPF",
-    "STBS",
-    "STM",
-    "TBIP",
-    "IdealPointTM",
-    "InfoCTM",
-    "NarrativeTM",
-    "OnlineLDA",
-    "ProdLDA",
-    "SeededLDA",
-    "Wordfish",
-]
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    # isort: off
+    from topica.models.lda import LDA as LDA
+    from topica.models.online_lda import OnlineLDA as OnlineLDA
+    from topica.models.pf import PF as PF
+    from topica.models.ctm import CTM as CTM
+    from topica.models.prodlda import ProdLDA as ProdLDA
+    from topica.models.etm import ETM as ETM
+    from topica.models.nmf import NMF as NMF
+    from topica.models.lsa import LSA as LSA
+    from topica.models.stm import STM as STM
+    from topica.models.dmr import DMR as DMR
+    from topica.models.cpf import CPF as CPF
+    from topica.models.sage import SAGE as SAGE
+    from topica.models.seeded_lda import SeededLDA as SeededLDA
+    from topica.models.spf import SPF as SPF
+    from topica.models.cspf import CSPF as CSPF
+    from topica.models.gsdmm import GSDMM as GSDMM
+    from topica.models.dtm import DTM as DTM
+    from topica.models.narrative import NarrativeTM as NarrativeTM
+    from topica.models.wordfish import Wordfish as Wordfish
+    from topica.models.ideal_point import IdealPointTM as IdealPointTM
+    from topica.models.tbip import TBIP as TBIP
+    from topica.models.stbs import STBS as STBS
+    from topica.models.hdp import HDP as HDP
+    from topica.models.hlda import HLDA as HLDA
+    from topica.models.infoctm import InfoCTM as InfoCTM
+    # isort: on
+else:
+    from topica import lazy
+
+    _EXPORTS = lazy.read_exports(__name__)
+    __all__ = list(_EXPORTS)
+
+    def __getattr__(name):
+        return lazy.resolve(__name__, _EXPORTS, name)
+
+    def __dir__():
+        return __all__

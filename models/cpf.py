@@ -54,6 +54,8 @@ class CPF(Model):
     The Poisson factorization of `PF`, with the log-linear prior of `DMR`.
     """
 
+    purpose = "PF in which covariates shift topics' intensities"
+    needs = "a formula over the metadata (prevalence)"
     result_type = PrevalenceFit
 
     def __init__(

@@ -63,6 +63,8 @@ class CSPF(KeywordModel):
     See `SPF` and `CPF`.
     """
 
+    purpose = "How covariates shift topics that you define"
+    needs = "a few words for each named topic (keywords) and a formula over the metadata (prevalence)"
     result_type = CSPFFit
 
     def __init__(

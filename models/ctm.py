@@ -62,6 +62,8 @@ class CTM(Model):
     Blei and Lafferty (2007). A correlated topic model of Science. Annals of Applied Statistics 1.
     """
 
+    purpose = "Topics that tend to occur together"
+    needs = "counts"
     result_type = CTMFit
 
     def __init__(self, num_topics: int = 10, *, eta: float | None = None, seed: int = 0) -> None:

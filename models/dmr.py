@@ -57,6 +57,8 @@ class DMR(Model):
     Dirichlet-multinomial regression. UAI.
     """
 
+    purpose = "LDA in which covariates shift which topics are used"
+    needs = "a formula over the metadata (prevalence)"
     result_type = PrevalenceFit
 
     def __init__(

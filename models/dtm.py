@@ -81,7 +81,7 @@ class DTMFit(Fit):
 
     def word_evolution(self, topic: int | str, word: str) -> pd.DataFrame:
         """A word's probability in a topic at each time: `estimate`, and 95% `lower` and `upper`."""
-        row, column = self._topic_number(topic), self._lexicon.find(str(word))
+        row, column = self.topic_number(topic), self._lexicon.find(str(word))
         if column is None:
             raise ValueError(f"The word {word!r} is not in the fit's vocabulary.")
         elapsed, sizes = np.array(self._slices.elapsed), np.array(self._slices.sizes)
@@ -102,7 +102,7 @@ class DTMFit(Fit):
         `change` is the difference of the `last` and the `first` slice's probabilities, and
         `direction` is "rising" or "falling".
         """
-        first, last = self.topic_word_by_time[[0, -1], self._topic_number(topic)]
+        first, last = self.topic_word_by_time[[0, -1], self.topic_number(topic)]
         words = pd.Index(self.vocabulary, name="word")
         table = pd.DataFrame({"first": first, "last": last, "change": last - first}, words)
         rising = table[last > first].nlargest(check_count(n, "n"), "change")
@@ -149,6 +149,8 @@ class DTM(Model):
     Blei and Lafferty (2006). Dynamic topic models. ICML.
     """
 
+    purpose = "How topics' words change over time"
+    needs = "a column of numbers or dates (time)"
     result_type = DTMFit
     default_init = LDA  # topics that drift while they form can each join two subjects
 

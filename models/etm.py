@@ -109,6 +109,8 @@ class ETM(Model):
     Dieng, Ruiz and Blei (2020). Topic modeling in embedding spaces. TACL 8.
     """
 
+    purpose = "Topics that share strength between similar words"
+    needs = "counts; word vectors are optional"
     result_type = ETMFit
 
     def __init__(

@@ -73,6 +73,8 @@ class GSDMM(Model):
     clustering. KDD.
     """
 
+    purpose = "Clustering short texts, one topic each"
+    needs = "counts"
     result_type = GSDMMFit
 
     def __init__(

@@ -88,6 +88,8 @@ class HDP(Model):
     hierarchical Dirichlet process. AISTATS.
     """
 
+    purpose = "Topics whose number is inferred"
+    needs = "counts"
     result_type = HDPFit
 
     def __init__(

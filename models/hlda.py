@@ -126,6 +126,8 @@ class HLDA(Model):
     nonparametric inference of topic hierarchies. Journal of the ACM 57.
     """
 
+    purpose = "A tree of topics, from general to specific"
+    needs = "counts"
     result_type = HLDAFit
 
     def __init__(

@@ -68,6 +68,8 @@ class IdealPointTM(ScalingModel):
     The admixture form of Vafa, Naidu and Blei (2020). Text-based ideal points. ACL.
     """
 
+    purpose = "Authors' positions from their wording of LDA's topics"
+    needs = "counts, usually with an author column (author)"
     result_type = ScaledTopicsFit
     default_init = LDA
 

@@ -107,6 +107,9 @@ class InfoCTM(Model):
     perspective of cross-lingual topic modeling. AAAI.
     """
 
+    purpose = "Topics that two languages share"
+    needs = "two corpora and word pairs (dictionary)"
+
     def __init__(
         self,
         num_topics: int = 10,

@@ -38,6 +38,9 @@ class LDA(Model):
     Blei, Ng and Jordan (2003). Latent Dirichlet allocation. JMLR 3.
     """
 
+    purpose = "A first look at any corpus"
+    needs = "counts"
+
     def __init__(
         self,
         num_topics: int = 10,

@@ -64,6 +64,8 @@ class LSA(Model):
     analysis. JASIS 41.
     """
 
+    purpose = "A signed low-rank embedding"
+    needs = "counts or tf-idf weights"
     result_type = LSAFit
     default_init = "svd"
 

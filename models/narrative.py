@@ -147,6 +147,8 @@ class NarrativeTM(Model):
     Eilers and Marx (1996). Flexible smoothing with B-splines and penalties. Statistical Science 11.
     """
 
+    purpose = "How topics rise and fall along a document"
+    needs = "texts or tokens, in order"
     result_type = NarrativeFit
 
     def __init__(

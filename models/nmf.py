@@ -48,6 +48,9 @@ class NMF(Model):
     Nature 401.
     """
 
+    purpose = "Additive parts, without uncertainty"
+    needs = "counts or tf-idf weights"
+
     def __init__(
         self, num_topics: int = 10, *, loss: str = "frobenius", penalty: float = 1e-3, seed: int = 0
     ) -> None:

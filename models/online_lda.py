@@ -47,6 +47,8 @@ class OnlineLDA(LDA):
     Hoffman, Blei and Bach (2010). Online learning for latent Dirichlet allocation. NeurIPS.
     """
 
+    purpose = "LDA for documents that arrive over time"
+    needs = "counts"
     result_type = OnlineLDAFit
 
     def fit(

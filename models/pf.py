@@ -42,6 +42,9 @@ class PF(Model):
     factorization. UAI.
     """
 
+    purpose = "Topics where a document's length carries meaning"
+    needs = "counts"
+
     def __init__(
         self,
         num_topics: int = 10,

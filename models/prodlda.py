@@ -73,6 +73,9 @@ class ProdLDA(Model):
     Srivastava and Sutton (2017). Autoencoding variational inference for topic models. ICLR.
     """
 
+    purpose = "Sharp topics, with a fast encoder for new documents"
+    needs = "counts"
+
     def __init__(
         self, num_topics: int = 10, *, hidden: int = 100, scale: float = 5.0, seed: int = 0
     ) -> None:

@@ -70,6 +70,8 @@ class SAGE(Model):
     Eisenstein, Ahmed and Xing (2011). Sparse additive generative models of text. ICML.
     """
 
+    purpose = "How groups word the same topics"
+    needs = "a group column (content)"
     result_type = ContentFit
 
     def __init__(

@@ -55,6 +55,9 @@ class SeededLDA(KeywordModel):
     Workshops.
     """
 
+    purpose = "Measuring topics that you define beforehand"
+    needs = "a few words for each named topic (keywords)"
+
     def __init__(
         self,
         keywords: Keywords,

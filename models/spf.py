@@ -55,6 +55,9 @@ class SPF(KeywordModel):
     knowledge to fit topic models.
     """
 
+    purpose = "PF with topics that you define beforehand"
+    needs = "a few words for each named topic (keywords)"
+
     def __init__(
         self,
         keywords: Keywords,

@@ -146,6 +146,8 @@ class STBS(ScalingModel):
     analyzing political discourse.
     """
 
+    purpose = "Authors' positions in each topic, and what predicts them"
+    needs = "counts, usually with an author column (author) and a formula (covariates)"
     result_type = STBSFit
     default_init = PF
 

@@ -90,6 +90,8 @@ class STM(Model):
     sciences. JASA 111.
     """
 
+    purpose = "How covariates shift which topics are used, and their wording"
+    needs = "a formula over the metadata (prevalence), a group column (content), or both"
     result_type = STMFit
     default_init = "resampled"
 

@@ -65,6 +65,8 @@ class TBIP(ScalingModel):
     Vafa, Naidu and Blei (2020). Text-based ideal points. ACL.
     """
 
+    purpose = "Authors' positions from their wording of PF's topics"
+    needs = "counts, usually with an author column (author)"
     result_type = ScaledTopicsFit
     default_init = PF
 

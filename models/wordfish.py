@@ -201,6 +201,8 @@ class Wordfish(ScalingModel):
     texts. American Journal of Political Science 52.
     """
 
+    purpose = "Positions on one line, without topics"
+    needs = "counts, usually with an author column (author)"
     result_type = WordfishFit
 
     def __init__(

@@ -21,10 +21,10 @@ def model_class(name: str) -> type:
     """The built-in model of that name, in any letter case."""
     from topica import models
 
-    for known in models.__all__:
+    for known in dir(models):
         if known.lower() == name.lower():
             return getattr(models, known)
-    raise ValueError(f"--model {name!r} is unknown. Choose from {', '.join(models.__all__)}.")
+    raise ValueError(f"--model {name!r} is unknown. Choose from {', '.join(dir(models))}.")
 
 
 def with_settings(command: Callable[..., None], args: list[str] | None) -> Callable[..., None]:

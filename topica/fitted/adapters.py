@@ -10,6 +10,7 @@ from topica.inference.tracing.program import Site
 
 Adapter = Callable[[Mapping[str, np.ndarray]], tuple[Any, Any]]
 DEFAULT_SITES = ("topic_word", "doc_topic")
+ROWS_AT_ONCE = 2**14  # of shares in a file: about 13 MB at 100 topics
 
 
 def check_default(sites: Mapping[str, Site], num_words: int) -> None:
@@ -40,10 +41,10 @@ def adapt(
 
     A topic's total weight moves into the documents' shares, so that a share is one of tokens.
     """
-    found = adapter(sites) if adapter else tuple(sites[name] for name in DEFAULT_SITES)
-    if not isinstance(found, tuple) or len(found) != 2:
+    pair = adapter(sites) if adapter else tuple(sites[name] for name in DEFAULT_SITES)
+    if not isinstance(pair, tuple) or len(pair) != 2:
         raise TypeError("an adapter must return the pair (topic_word, doc_topic)")
-    topics, shares = (np.asarray(x, float) for x in found)
+    topics, shares = (np.asarray(x, float) for x in pair)
     if topics.ndim != 2 or shares.ndim != 2 or shares.shape[1] != len(topics):
         raise ValueError(
             "an adapter must return shapes (topics, words) and (documents, topics), not "
@@ -63,17 +64,17 @@ def adapt_all(
     adapter: Adapter | None, sites: Mapping[str, np.ndarray], signed: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `adapt`. Shares that lie in a file go to another, a part at a time."""
-    if adapter or not isinstance(found := sites["doc_topic"], np.memmap):
+    if adapter or not isinstance(stored := sites["doc_topic"], np.memmap):
         return adapt(adapter, sites, signed)
     topics, shares = (
-        adapt(None, {**sites, "doc_topic": found[:1]}, signed)[0],
-        mapped.scratch(found.shape, float),
+        adapt(None, {**sites, "doc_topic": stored[:1]}, signed)[0],
+        mapped.scratch(stored.shape, float),
     )
     totals = sites["topic_word"].sum(1, float, keepdims=True)
-    for start in range(0, len(found), 2**14):
-        part = {"topic_word": totals, "doc_topic": found[start : start + 2**14]}
-        shares[start : start + 2**14] = adapt(None, part, signed)[1]
-        mapped.release(found, shares)
+    for start in range(0, len(stored), ROWS_AT_ONCE):
+        part = {"topic_word": totals, "doc_topic": stored[start : start + ROWS_AT_ONCE]}
+        shares[start : start + ROWS_AT_ONCE] = adapt(None, part, signed)[1]
+        mapped.release(stored, shares)
     return topics, shares
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from topica.display import cards
 
-MAX_POSITIONS = 60
+MAX_POSITIONS = 60  # as many rows as pandas shows
 
 
 def card(fit: Any) -> cards.Card:

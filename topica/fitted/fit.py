@@ -5,17 +5,20 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from topica.corpus import Corpus, passages, stack
 from topica.corpus.align import align
-from topica.fitted import adapters, fitting, simulation, storage
-from topica.fitted.posterior import to_arviz
-from topica.fitted.record import Record
+from topica.fitted import adapters, fitting, parts, simulation, starts, storage
+from topica.fitted.fitted_docs import FittedDocs
+from topica.fitted.spec import ModelSpec
+from topica.fitted.posterior import needs_program, sampled_chains, to_arviz
+from topica.fitted.record import Record, prior_name
 from topica.fitted.topics import Topics
 from topica.inference.init import strategies
 from topica.inference.options import Options, check_integer
@@ -28,9 +31,6 @@ from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.structure import float_type
 
-if TYPE_CHECKING:
-    from topica.fitted.model import Model
-
 
 class Fit(Topics):
     """A fitted model: its `Topics`, its posterior, and how the fit went.
@@ -41,7 +41,7 @@ class Fit(Topics):
     _recorded = True
     _fitted_as: tuple[Any, Any] | None = None  # precision and program identity; never saved
 
-    def __init__(self, record: Record, model: "Model | None", options: Options) -> None:
+    def __init__(self, record: Record, model: ModelSpec | None, options: Options) -> None:
         cut = record.parents is not None
         super().__init__(
             record.topic_word,
@@ -60,26 +60,25 @@ class Fit(Topics):
             array.flags.writeable = False
         self._record, self._model, self._options = record, model, options
         self._recipe, self._provenance = record.recipe, record.provenance
-        self._lexicon = stack.lexicon(record.vocabulary, record.recipe, record.sides)
+        self._lexicon = stack.lexicon(record.vocabulary, record.recipe, record.corpus_recipes)
         self._stats = CorpusStats(self._lexicon, record.lengths.mean())
         self._prior_columns = record.prior_columns
         self._has_uncertainty = not all(isinstance(f, Point) for f in record.factors.values())
+        self.topic_names = self.default_topic_names()
 
     __iter__ = None  # or Python would iterate through __getitem__
 
     def __getitem__(self, name: str) -> "Fit":
         """Of a fit to several corpora, one's part: an ordinary fit over its words and documents."""
-        from topica.fitted.side import SideFit
-
-        if not (sides := self._record.sides):
+        if not (names := self._record.corpus_recipes):
             raise TypeError("only a fit to several corpora has parts, and this is a fit to one")
-        if not isinstance(name, str) or name not in sides:
-            raise ValueError(f"there is no corpus {name!r}; this fit has {list(sides)}")
-        return SideFit(self, name)
+        if not isinstance(name, str) or name not in names:
+            raise ValueError(f"there is no corpus {name!r}; this fit has {list(names)}")
+        return PartFit(self, name)
 
     @property
-    def model(self) -> "Model":
-        """A copy of the model that was fitted."""
+    def model(self) -> Any:
+        """A copy of the `Model` that was fitted."""
         if self._model is None:
             raise ValueError(
                 "this needs the model's program, which a saved fit does not hold; "
@@ -94,6 +93,11 @@ class Fit(Topics):
         Posterior means, but a Gaussian fitted in unconstrained space gives its centre.
         """
         return MappingProxyType(self._record.estimates)
+
+    @cached_property
+    def fitted_docs(self) -> FittedDocs:
+        """The fitted documents' covariates and totals, under the names that `Docs` gives them."""
+        return FittedDocs(self._record, self._lexicon)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -114,6 +118,10 @@ class Fit(Topics):
         """Each site's `scope`, `prior` and `route`, and the `reason` if it is not the fastest."""
         return self._record.plan.copy()
 
+    def default_topic_names(self) -> list[str]:
+        """The K names with which a fit starts. A subclass may label its topics here."""
+        return [f"topic_{k}" for k in range(self.num_topics)]
+
     def transform(self, new: Any) -> np.ndarray:
         """Topic shares of new documents, (N, K), one row for each input.
 
@@ -122,20 +130,39 @@ class Fit(Topics):
         shares, and a warning.
         """
         model, record = self.model, self._record
-        if record.sides and not (isinstance(new, Corpus) and stack.COLUMN in new.metadata):
+        if record.corpus_recipes and not (isinstance(new, Corpus) and stack.COLUMN in new.metadata):
             raise ValueError(
                 "this is a fit to several corpora; say which the new documents are like, as in "
-                f"fit[{next(iter(record.sides))!r}].transform(new)"
+                f"fit[{next(iter(record.corpus_recipes))!r}].transform(new)"
             )
         documents = align(new, record.vocabulary, record.recipe)
         if not len(documents):
             return np.zeros((0, self.num_topics))
         plan = self._plan(words_only=True)
         outputs = adapters.DEFAULT_SITES if model.adapter is None else record.estimates
-        rows, parents = fitting.prepared(model, documents)
-        found = fold_in(plan, record.factors, record.estimates, rows, outputs)
-        shares = adapters.adapt(model.adapter, found, record.signed)[1]
+        rows, parents = model._prepared(documents)
+        sites = fold_in(plan, record.factors, record.estimates, rows, outputs)
+        shares = adapters.adapt(model.adapter, sites, record.signed)[1]
         return passages.pooled(shares, parents, rows.counts.sum(1))
+
+    def partial_fit(self, corpus: Any) -> "Fit":
+        """The fit after one pass over new documents: a Corpus or texts. This one does not change.
+
+        Words are matched by name, and new ones are ignored. The topics stand for all the documents
+        so far, with recent ones weighing more, and `doc_topic` has the new ones alone. A program
+        that needs all its documents at once is refused.
+        """
+        record = self._record
+        if record.diverging is not None:
+            raise ValueError("partial_fit goes on from an SVI fit, and this one is from NUTS")
+        if "corpora" in record.provenance:
+            raise ValueError("partial_fit goes on from a fit to one corpus, and this has several")
+        documents = align(corpus, record.vocabulary, record.recipe)
+        if not documents.counts.nnz:
+            raise ValueError("the new documents have no word of the fit's vocabulary")
+        updated = fitting.partial_fit(self.model, documents, self._options, record)
+        updated._options, updated.topic_names = self._options, self.topic_names
+        return updated
 
     def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:
         """Posterior draws of each latent and deterministic site, draws first.
@@ -146,9 +173,36 @@ class Fit(Topics):
         count, record = check_integer("num_samples", num_samples), self._record
         size = 16 * count * sum(x.size for x in record.estimates.values())
         memory.require(size, f"keeping {count:,} draws", "ask for fewer", memory.host_available())
-        found = list(itertools.islice(self._draws(seed), count))
-        names = [name for name in found[0] if record.kinds[name] != "param"]
-        return {name: np.stack([draw[name] for draw in found]) for name in names}
+        samples = list(itertools.islice(self._draws(seed), count))
+        names = [name for name in samples[0] if record.kinds[name] != "param"]
+        return {name: np.stack([draw[name] for draw in samples]) for name in names}
+
+    def site_draws(
+        self, sites: Iterable[str], num_samples: int, seed: int = 0, *, row: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """As `draws`, for the named sites alone: far cheaper where the others are large.
+
+        A param repeats its estimate. With `row`, only that index of each site's first axis is
+        drawn, such as one topic of a (K, V) site.
+        """
+        count, seed = check_integer("num_samples", num_samples), check_integer("seed", seed, 0)
+        record, names = self._record, [sites] if isinstance(sites, str) else list(sites)
+        if unknown := [name for name in names if name not in record.kinds]:
+            raise ValueError(f"there is no site {unknown[0]!r}; this fit has {list(record.kinds)}")
+        if any(needs_program(record, name, row) for name in names):
+            stream, index = self._draws(seed), ... if row is None else row
+        else:
+            factors = {name: record.factors[name] for name in names}
+            if row is not None:
+                factors = {name: draws.one_row(factor, row) for name, factor in factors.items()}
+            stream, index = draws.factor_draws(factors, set(record.local), seed), ...
+        samples: dict[str, list[np.ndarray]] = {name: [] for name in names}
+        for draw in itertools.islice(stream, count):
+            for name in samples:
+                if name not in draw:
+                    raise ValueError(f"site {name!r} reads the counts, which a fit does not keep")
+                samples[name].append(np.array(np.asarray(draw[name])[index]))
+        return {name: np.stack(values) for name, values in samples.items()}
 
     def to_arviz(self, num_samples: int = 200, seed: int = 0) -> Any:
         """The posterior for ArviZ, with dimensions `topic`, `word` and `document`.
@@ -159,11 +213,7 @@ class Fit(Topics):
         if record.diverging is None:
             chains = {name: x[None] for name, x in self.draws(num_samples, seed).items()}
         else:
-            chains = {
-                name: np.moveaxis(f.draws, 0, 2) if name in record.local else f.draws
-                for name, f in record.factors.items()
-                if isinstance(f, Samples)
-            }
+            chains = sampled_chains(record)
         axes = None
         if self._model is not None:
             axes = name_axes(self._model._task(self._stats), self._plan())
@@ -179,7 +229,7 @@ class Fit(Topics):
         drawn = simulation.corpus(
             plan, record.vocabulary, record.metadata, record.lengths, given, seed
         )
-        drawn._sides = record.sides
+        drawn._sides = record.corpus_recipes
         return passages.rejoined(drawn, record.parents, record.parent_metadata)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -204,7 +254,7 @@ class Fit(Topics):
         if now != then:
             raise ValueError(f"the program has sites {now}, but the one that was fitted had {then}")
         for name, prior in record.plan["prior"].items():
-            if (given := fitting.prior_name(plan.sites[name])) != prior:
+            if (given := prior_name(plan.sites[name])) != prior:
                 raise ValueError(f"site {name!r} is a {given}, but it was fitted as a {prior}")
         precision, identity = self._fitted_as or (None, None)
         if identity and precision == float_type() and identity != plan.structure.identity:
@@ -218,26 +268,16 @@ class Fit(Topics):
     def _draws(self, seed: int) -> Iterator[dict[str, np.ndarray]]:
         record = self._record
         factors = {name: f for name, f in record.factors.items() if name in record.kinds}
-        found = draws.factor_draws(factors, set(record.local), check_integer("seed", seed, 0))
+        samples = draws.factor_draws(factors, set(record.local), check_integer("seed", seed, 0))
         raw = any(isinstance(factor, UNCONSTRAINED) for factor in factors.values())
         if not raw and len(factors) == len(record.kinds):
-            return found
+            return samples
         plan = self._plan()
         data = simulation.empty_data(plan, record.metadata, len(record.vocabulary))
         # No site holds the groups' topics, so compiled code never builds them.
         data = dataclasses.replace(data, group_limit=data.num_docs)
         block = draws.wordless(data, record.lengths, data.num_docs).blocks[0]
-        return draws.completed(plan, block, factors, found)
-
-    def _site_draws(
-        self, names: Iterable[str], num_samples: int, seed: int, row: int | None = None
-    ) -> dict[str, np.ndarray]:
-        """Draws of a few global sites alone, or of one `row` of each. No bijection is applied."""
-        factors = {name: self._record.factors[name] for name in names}
-        if row is not None:
-            factors = {name: draws.one_row(factor, row) for name, factor in factors.items()}
-        found = list(itertools.islice(draws.factor_draws(factors, set(), seed), num_samples))
-        return {name: np.stack([draw[name] for draw in found]) for name in factors}
+        return draws.completed(plan, block, factors, samples)
 
     def _topic_draws(self, num_samples: int, seed: int) -> Iterator[tuple[np.ndarray, Any]]:
         if not self._has_uncertainty:
@@ -251,6 +291,72 @@ class Fit(Topics):
     def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> "Fit":
         """The same model and options on another corpus, by SVI and without a progress bar."""
         options = dataclasses.replace(self._options, method="svi", progress=False, checkpoint=None)
-        if init is None and self._provenance["options"]["init"] in strategies.STRATEGIES:
+        if init is None and self._provenance["options"]["init"] in starts.NAMES:
             init = self._provenance["options"]["init"]
         return fitting.fit(self.model._replace(seed=seed), corpus, options, init)
+
+
+class PartFit(Fit):
+    """``fit[name]``: the topics over one corpus's words, and the shares of its documents.
+
+    Its topic names, history and posterior are the stacked fit's, so the sites of `estimates`,
+    `draws` and `to_arviz` cover all the corpora.
+    """
+
+    def __init__(self, stacked: Fit, name: str) -> None:
+        self._stacked, self._name, topic_names = stacked, name, stacked.topic_names
+        self._part = parts.Part.of(stacked._record, name)
+        super().__init__(self._part.record(stacked._record), stacked._model, stacked._options)
+        self.topic_names = topic_names
+
+    @property
+    def _topic_names(self) -> Any:
+        return self._stacked._topic_names
+
+    @_topic_names.setter
+    def _topic_names(self, names: Any) -> None:
+        self._stacked._topic_names = names
+
+    def transform(self, new: Any) -> np.ndarray:
+        """Topic shares of new documents like this corpus's, (N, K), as in `Fit.transform`."""
+        documents = align(new, self.vocabulary, self._recipe)
+        shares = self._stacked.transform(stack.placed(documents, self._name, self._stacked.vocabulary))
+        return self._part.topics(self._stacked.topic_word, shares)[1]
+
+    def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:
+        """The stacked fit's draws."""
+        return self._stacked.draws(num_samples, seed)
+
+    def site_draws(
+        self, sites: Iterable[str], num_samples: int, seed: int = 0, *, row: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """The stacked fit's draws of these sites."""
+        return self._stacked.site_draws(sites, num_samples, seed, row=row)
+
+    def to_arviz(self, num_samples: int = 200, seed: int = 0) -> Any:
+        """The stacked fit's posterior."""
+        return self._stacked.to_arviz(num_samples, seed)
+
+    def simulate(self, seed: int = 0) -> Corpus:
+        """This corpus's part of the stacked fit's simulation, whose `truth` it keeps."""
+        simulated = self._stacked.simulate(seed)
+        part = stack.unstack(simulated, self._name)
+        part.truth = simulated.truth
+        return part
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the stacked fit, marked so that `topica.load` returns this part of it."""
+        storage.write(path, self._stacked._record, self.topic_names, self._name)
+
+    def _plan(self, words_only: bool = False) -> Any:
+        return self._stacked._plan(words_only)
+
+    def _topic_draws(self, num_samples: int, seed: int) -> Iterator[tuple[np.ndarray, Any]]:
+        for topic_word, doc_topic in self._stacked._topic_draws(num_samples, seed):
+            yield self._part.topics(topic_word, doc_topic[self._part.rows])
+
+    def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> Fit:
+        raise ValueError(
+            f"This is the {self._name!r} part of a fit to several corpora, and cannot be refitted "
+            "to one alone. Refit them all with other seeds, and give compare reseed_fits=."
+        )

@@ -1,144 +1,164 @@
-"""Running the driver for a model, and assembling the result."""
+"""From a model and a corpus to a result. `_run` lists the steps, which follow it in order."""
 
 import dataclasses
-import warnings
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from topica.corpus import Corpus, passages, stack
 from topica.corpus.messages import warn
-from topica.fitted import adapters
-from topica.fitted.provenance import identity, provenance
-from topica.fitted.record import Record
+from topica.fitted import adapters, provenance, starts
+from topica.fitted.record import Provenance, Record, prior_name
+from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
 from topica.inference import driver, loop
 from topica.inference.checkpoint import Checkpoint
-from topica.inference.data import blocks
-from topica.inference.init import strategies
+from topica.inference.data.blocks import Data
+from topica.inference.init.strategies import init_to_random
 from topica.inference.options import Options
 from topica.inference.problem import Problem, Result, Stop
 from topica.inference.runtime import hosts
 from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.plan import Plan
-from topica.inference.tracing.program import Site
 from topica.inference.tracing.structure import float_type
-
-if TYPE_CHECKING:
-    from topica.fitted.fit import Fit
-    from topica.fitted.model import Model
-
-NAMES = tuple(strategies.STRATEGIES)
+from topica.inference.tracing.task import Task
 
 
-def fit(
-    model: "Model", corpus: Corpus, options: Options, init: Any, earlier: "Fit | None" = None
-) -> "Fit":
-    """`earlier` is a fit to other documents over the same words, from which to go on."""
-    documents, model = corpus, model._for(corpus)
-    corpus, parents = prepared(model, documents)
-    counts = corpus._rows
-    lexicon = stack.lexicon(corpus.vocabulary, corpus._recipe, documents._sides)
-    stats = CorpusStats(lexicon, np.asarray(counts.sum(1), float).mean())
-    task = model._task(stats)
-    plan = task.plan(counts.shape, {}, corpus.metadata)
-    if model.adapter is None:
-        adapters.check_default(plan.sites, counts.shape[1])
-    data = blocks.Data.encode(counts, corpus.metadata, plan.structure)
-    driver.check(plan, data, options)
-    init = model.default_init if init is None else init
-    staged = callable(init) and init == model.default_init
-    first, init = init, init if staged else _start(init, corpus.vocabulary, plan.signed)
-    arrays: dict[str, np.ndarray] = {}
-    made, checkpoint = provenance(model, documents, options, init, arrays), None
-    fixed = identity(made, plan, data, None if staged else init)
-    hosts.require_same(plan, options.devices, fixed | {"max_passes": options.max_passes})
-    if options.checkpoint is not None:
-        checkpoint = Checkpoint(options.checkpoint, fixed, options.checkpoint_every)
-    if checkpoint and checkpoint.resumes:
-        init = "random"  # the cheapest, since it is overwritten
-    elif staged:
-        first = _first_fit(init(model.num_topics, seed=model.seed), corpus, options)
-        init = _start(first, corpus.vocabulary, plan.signed)
-    if earlier is not None:
-        seen = earlier._provenance.get("earlier_documents", 0) + len(earlier.doc_ids)
-        data, made = dataclasses.replace(data, seen=seen), made | {"earlier_documents": seen}
+@dataclass(frozen=True)
+class _Traced:
+    """A model, traced on a corpus."""
 
-    if isinstance(init, str):
-        start = strategies.STRATEGIES[init]
-    else:
-        rows = plan.num_topics(model.num_topics)
-        if len(init) > rows or (len(init) < rows and not plan.moves):
-            raise ValueError(f"init has {len(init)} topics, and the program has {rows}")
-        same = isinstance(first, Topics) and first.doc_ids.equals(corpus.metadata.index)
-        same = same and first.vocabulary == corpus.vocabulary
-        values = model.first_values(corpus, first) if same else {}
-        start = strategies.init_to_topics(
-            init, values, earlier._record.factors if earlier else None
-        )
-    adapt = partial(adapters.adapt_all, model.adapter, signed=plan.signed)
-    solved = driver.fit(Problem(task, plan, data, options, model.seed, start, adapt, checkpoint))
-    with loop.uninterrupted():
-        record = _record(corpus, plan, solved, made)
-        record = dataclasses.replace(
-            record,
-            doc_topic=passages.pooled(record.doc_topic, parents, record.lengths),
-            parents=parents,
-            parent_metadata=None if parents is None else documents.metadata.copy(),
-            sides=documents._sides,
-            arrays=arrays,
-        )
-        result = model.result_type(record, model, options)
-    result._fitted_as = float_type(), plan.structure.identity
-    if not record.converged and earlier is None and hosts.leads():
-        warn(f"The fit did not converge: {record.stop_reason}.")
+    model: ModelSpec  # with its settings for this corpus
+    documents: Corpus  # as they were given
+    rows: Corpus  # as the program sees them
+    parents: np.ndarray | None  # if the rows are passages, each one's document
+    task: Task
+    plan: Plan
+    data: Data
+
+
+def fit(model: ModelSpec, corpus: Corpus, options: Options, init: Any) -> Any:
+    """The model's `result_type`, with a warning unless it converged."""
+    result = _run(model, corpus, options, init)
+    if not result._record.converged and hosts.leads():
+        warn(f"The fit did not converge: {result._record.stop_reason}.")
     return result
 
 
-def prepared(model: "Model", documents: Corpus) -> tuple[Corpus, np.ndarray | None]:
-    """The rows that the program sees; and if the model cut them, each one's document."""
-    rows = model.prepare(documents)
-    parents = None if rows._parents is documents._parents else rows._parents
-    if (len(rows) if parents is None else parents[-1] + 1) != len(documents):
-        raise ValueError(
-            "prepare must keep the corpus's rows, or return corpus.passages(...) as it is"
-        )
-    return rows, parents
+def partial_fit(model: ModelSpec, corpus: Corpus, options: Options, earlier: Record) -> Any:
+    """One pass over new documents, which have the words of the `earlier` fit."""
+    options = dataclasses.replace(options, method="svi", max_passes=1, checkpoint=None)
+    return _run(model, corpus, options, None, earlier)
 
 
-def _first_fit(model: "Model", corpus: Corpus, options: Options) -> "Fit":
-    """A simpler model's fit, to start from. It need not have converged."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The fit did not converge")
-        kept = "batch_size", "progress", "devices"
-        own = Options(**{name: getattr(options, name) for name in kept})
-        first = fit(model, corpus, own, None)
-    if first._record.stop is Stop.INTERRUPTED:
+def _run(
+    model: ModelSpec, corpus: Corpus, options: Options, init: Any, earlier: Record | None = None
+) -> Any:
+    traced = _trace(model, corpus, earlier)
+    model, plan, data = traced.model, traced.plan, traced.data
+    driver.check(plan, data, options)
+
+    if earlier is None:
+        fit_simpler = partial(_fit_simpler, corpus=traced.rows, options=options)
+        choice = starts.choose(init, model, traced.rows, plan, fit_simpler)
+    else:
+        choice = starts.continuing(earlier)
+    origin, arrays = provenance.describe(model, corpus, options, choice.label)
+    checkpoint = _open_checkpoint(provenance.identify(origin, plan, data, choice.identity), plan, options)
+    # A checkpoint overwrites the start, so the cheapest will do.
+    start = init_to_random if checkpoint and checkpoint.resumes else choice.build()
+
+    adapt = partial(adapters.adapt_all, model.adapter, signed=plan.signed)
+    result = driver.fit(Problem(traced.task, plan, data, options, model.seed, start, adapt, checkpoint))
+
+    with loop.uninterrupted():
+        record = _record(traced, result, origin, arrays)
+        if earlier is not None:
+            record = _add_earlier(record, earlier, data.seen)
+        fitted = model.result_type(record, model, options)
+    fitted._fitted_as = float_type(), plan.structure.identity
+    return fitted
+
+
+def _trace(model: ModelSpec, documents: Corpus, earlier: Record | None) -> _Traced:
+    model = model._for(documents)
+    rows, parents = model._prepared(documents)
+    counts = rows._rows
+    lexicon = stack.lexicon(rows.vocabulary, rows._recipe, documents._sides)
+    task = model._task(CorpusStats(lexicon, np.asarray(counts.sum(1), float).mean()))
+    # An earlier posterior means what it did only under the same levels, knots and scaling.
+    plan = task.plan(counts.shape, earlier.covariates if earlier else {}, rows.metadata)
+    if model.adapter is None:
+        adapters.check_default(plan.sites, counts.shape[1])
+    data = Data.encode(counts, rows.metadata, plan.structure)
+    if earlier is not None:
+        _check_continuable(plan, data, earlier)
+        seen = earlier.provenance.get("earlier_documents", 0) + len(earlier.lengths)
+        data = dataclasses.replace(data, seen=seen)
+    return _Traced(model, documents, rows, parents, task, plan, data)
+
+
+def _check_continuable(plan: Plan, data: Data, earlier: Record) -> None:
+    """Only the streamed schedule lets new documents stand for earlier ones too."""
+    resized = [
+        name
+        for name in plan.routes
+        if not plan.sites[name].local
+        and plan.sites[name].shape != np.shape(earlier.estimates.get(name))
+    ]
+    obstacles = {
+        "is fitted by black-box SVI": plan.general,
+        "has closed-form updates, which need all the documents": plan.closed_form,
+        "chooses its topics from all the documents": plan.moves or "topic_rows" in earlier.provenance,
+        "cuts its blocks by docs.groups": data.groups is not None,
+        f"gives {resized} another shape for these documents": resized,
+    }
+    for obstacle, applies in obstacles.items():
+        if applies:
+            raise ValueError(
+                f"this program {obstacle}, so it has no partial_fit; fit the old and the new "
+                "documents together"
+            )
+
+
+def _fit_simpler(model: ModelSpec, corpus: Corpus, options: Options) -> Topics:
+    """A simpler model's fit, to start from. It need not converge, so it does not warn."""
+    shared = {name: getattr(options, name) for name in ("batch_size", "progress", "devices")}
+    simpler = _run(model, corpus, Options(**shared), None)
+    if simpler._record.stop is Stop.INTERRUPTED:
         raise KeyboardInterrupt
-    return first
+    return simpler
 
 
-def prior_name(site: Site) -> str:
-    return site.family.__name__ if site.family else "param"
+def _open_checkpoint(identity: dict[str, Any], plan: Plan, options: Options) -> Checkpoint | None:
+    """Other processes, and a file that exists, must be at the fit that `identity` describes."""
+    hosts.require_same(plan, options.devices, identity | {"max_passes": options.max_passes})
+    if options.checkpoint is None:
+        return None
+    return Checkpoint(options.checkpoint, identity, options.checkpoint_every)
 
 
-def _record(corpus: Corpus, plan: Plan, result: Result, made: dict[str, Any]) -> Record:
-    counts, kinds = corpus._rows, {n: plan.sites[n].kind for n in result.estimates}
+def _record(
+    traced: _Traced, result: Result, origin: Provenance, arrays: dict[str, np.ndarray]
+) -> Record:
+    rows, plan, parents = traced.rows, traced.plan, traced.parents
+    lengths = np.asarray(rows._rows.sum(1), float)
     passes = pd.RangeIndex(1, len(result.objectives) + 1, name="pass")
     return Record(
         topic_word=result.topic_word,
-        doc_topic=result.doc_topic,
+        doc_topic=passages.pooled(result.doc_topic, parents, lengths),
         signed=plan.signed,
-        vocabulary=list(corpus.vocabulary),
-        recipe=corpus._recipe,
-        word_counts=np.asarray(counts.sum(0), float),
-        lengths=np.asarray(counts.sum(1), float),
-        metadata=corpus.metadata.copy(),
+        vocabulary=list(rows.vocabulary),
+        recipe=rows._recipe,
+        word_counts=np.asarray(rows._rows.sum(0), float),
+        lengths=lengths,
+        metadata=rows.metadata.copy(),
         covariates=dict(plan.structure.program.covariates),
         prior_columns=_prior_columns(plan),
-        kinds=kinds,
+        kinds={name: plan.sites[name].kind for name in result.estimates},
         local=frozenset(name for name, site in plan.all_sites.items() if site.local),
         factors=result.factors,
         estimates=result.estimates,
@@ -148,36 +168,21 @@ def _record(corpus: Corpus, plan: Plan, result: Result, made: dict[str, Any]) ->
         converged=result.stop is Stop.CONVERGED,
         stop_reason=result.reason,
         stop=result.stop,
-        provenance=made,
+        provenance=origin,
+        parents=parents,
+        parent_metadata=None if parents is None else traced.documents.metadata.copy(),
+        corpus_recipes=traced.documents._sides,
+        arrays=arrays,
     )
 
 
-def _start(init: Any, vocabulary: list[str], signed: bool) -> Any:
-    """The name of a start, or its (K, V) weights over this vocabulary."""
-    if isinstance(init, str):
-        if init not in NAMES:
-            raise ValueError(f"init must be one of {NAMES}, a fit or an array, not {init!r}")
-        return init
-    if isinstance(init, Topics):
-        init = pd.DataFrame(init.topic_word, columns=init.vocabulary)
-    if isinstance(init, pd.DataFrame) and init.columns.inferred_type == "string":
-        if not init.columns.isin(vocabulary).any():
-            raise ValueError("the topics given as init share no word with this corpus")
-        init = init.reindex(columns=vocabulary, fill_value=0)
-    try:
-        weights = np.array(init, float)
-    except (TypeError, ValueError):
-        raise TypeError(
-            f"init must be one of {NAMES}, a fit or an array of numbers, not this "
-            f"{type(init).__name__}"
-        ) from None
-    if weights.ndim != 2 or weights.shape[1] != len(vocabulary):
-        raise ValueError(f"init must have shape (topics, {len(vocabulary)}), not {weights.shape}")
-    if not np.isfinite(weights).all() or not weights.any(1).all():
-        raise ValueError("init must be finite, with some weight in every topic")
-    if not signed and (weights < 0).any():
-        raise ValueError("init must not be negative")
-    return weights
+def _prior_columns(plan: Plan) -> frozenset[str]:
+    local = [name for name, site in plan.sites.items() if site.local and site.kind == "latent"]
+    inputs = set().union(*map(plan.structure.inputs, local))
+    if plan.structure.topics_shape:
+        inputs |= plan.feeding("shares")
+    covariates = plan.structure.program.covariates
+    return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
 
 
 def _plan_table(plan: Plan, sampled: bool) -> pd.DataFrame:
@@ -192,10 +197,13 @@ def _plan_table(plan: Plan, sampled: bool) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("site")
 
 
-def _prior_columns(plan: Plan) -> frozenset[str]:
-    local = [name for name, site in plan.sites.items() if site.local and site.kind == "latent"]
-    inputs = set().union(*map(plan.structure.inputs, local))
-    if plan.structure.topics_shape:
-        inputs |= plan.feeding("shares")
-    covariates = plan.structure.program.covariates
-    return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
+def _add_earlier(record: Record, earlier: Record, num_seen: int) -> Record:
+    """The record of a partial pass, as that of all the documents so far."""
+    origin = record.provenance.copy()
+    origin["options"], origin["earlier_documents"] = earlier.provenance["options"], num_seen
+    return dataclasses.replace(
+        record,
+        word_counts=record.word_counts + earlier.word_counts,
+        stop_reason="made one partial pass" if record.stop is Stop.MAX_PASSES else record.stop_reason,
+        provenance=origin,
+    )

@@ -13,13 +13,14 @@ from topica.corpus import Corpus, passages, stack
 from topica.fitted import fitting, simulation
 from topica.fitted.adapters import Adapter
 from topica.fitted.fit import Fit
+from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
 from topica.inference.options import Options, check_integer
 from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.task import Task
 
 
-class Model:
+class Model(ModelSpec):
     """A topic model, stated as a NumPyro program.
 
     Parameters
@@ -42,41 +43,13 @@ class Model:
     Notes
     -----
     A subclass may set `result_type`, a subclass of `Fit` with results of its own, and
-    `default_init`, the name of a start, or a simpler model to fit first: its class, or a method
-    of ``(num_topics, seed)`` that returns it. It may override `prepare`, `settings_for` and
-    `first_values`.
+    `default_init`: anything that `fit` takes as `init`, a method of ``(corpus, num_topics, seed)``
+    that returns topics, or a simpler model to fit first (its class, or a method of
+    ``(num_topics, seed)`` that returns it). It may override `prepare`, `settings_for`,
+    `settings_for_num_topics` and `first_values`.
     """
 
     result_type: ClassVar[type[Fit]] = Fit
-    default_init: Any = "anchors"
-
-    def __init__(
-        self,
-        program: Callable[..., Any],
-        num_topics: int = 10,
-        *,
-        seed: int = 0,
-        guide: Any = None,
-        adapter: Adapter | None = None,
-        settings: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.program, self.guide, self.adapter = program, guide, adapter
-        self.num_topics, self.seed = (
-            check_integer("num_topics", num_topics),
-            check_integer("seed", seed, 0),
-        )
-        self.settings = dict(settings or {})
-        automatic = isinstance(guide, AutoGuide) or inspect.isclass(guide)
-        if automatic and guide not in (AutoDelta, AutoNormal):
-            raise TypeError(
-                "guide= takes a function with the program's arguments, or the class AutoDelta or "
-                f"AutoNormal itself; got {guide!r}"
-            )
-        self._check_call("program", program)
-        if guide is not None and not automatic:
-            self._check_call("guide", guide)
-        if adapter is not None and not callable(adapter):
-            raise TypeError(f"adapter must be a function of the sites' values, not {adapter!r}")
 
     def fit(
         self,
@@ -108,16 +81,17 @@ class Model:
         max_passes : int
             The most passes over the corpus.
         tol : float
-            Stop once the objective's relative change a pass is below this.
+            Stop once the objective's relative change per pass is below this.
         batch_size : int, optional
-            Documents a step. By default all of them, or 256 on the general route. A
+            Documents per step. By default all of them, or 256 on the general route. A
             `DiskCorpus` is read at most 8,192 at a time.
         learning_rate : float, optional
             Adam's, for the sites that take gradient steps.
         optimizer : optax.GradientTransformation, optional
             Replaces Adam.
         init : {"anchors", "spectral", "resampled", "random", "svd"}, fit or (K, V) array, optional
-            The starting topics. A fit's words are matched by name.
+            The starting topics, or a function of ``(corpus, num_topics, seed)`` that returns them.
+            A fit's words are matched by name.
         progress : bool, optional
             By default a bar shows in terminals and notebooks.
         devices : list of JAX devices, optional
@@ -150,29 +124,6 @@ class Model:
         )
         return fitting.fit(self, _checked(corpus, "fit"), options, init)
 
-    def prepare(self, corpus: Corpus) -> Corpus:
-        """The corpus as the program sees it, at a fit and in `transform`. By default, unchanged.
-
-        A subclass may reweight the counts or add metadata here, keeping the rows and the words.
-        Or it may return ``corpus.passages(...)``: the program's rows are then passages, and the
-        fit averages their shares over each document's tokens.
-        """
-        return corpus
-
-    def settings_for(self, corpus: Corpus) -> dict[str, Any]:
-        """The settings that a fit to this corpus uses and saves. By default, all as they are.
-
-        A subclass may check them against the corpus here, and cut large ones down to its words.
-        """
-        return self.settings
-
-    def first_values(self, corpus: Corpus, start: Topics) -> dict[str, np.ndarray]:
-        """Where global Gaussian sites and params start, in unconstrained space. By default, none.
-
-        It is asked when the start is a fit to the same prepared corpus, as `default_init`'s is.
-        """
-        return {}
-
     def simulate(self, like: Corpus | Mapping[str, Corpus], seed: int = 0) -> Corpus:
         """Draw a corpus from the prior, with the words, ids, lengths and covariates of `like`.
 
@@ -180,7 +131,7 @@ class Model:
         """
         like = _checked(like, "simulate")
         model = self._for(like)
-        rows, parents = fitting.prepared(model, like)
+        rows, parents = model._prepared(like)
         lexicon = stack.lexicon(rows.vocabulary, rows._recipe, like._sides)
         lengths = np.asarray(rows.counts.sum(1))
         plan = model._task(CorpusStats(lexicon, lengths.mean())).plan(
@@ -193,8 +144,8 @@ class Model:
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, as scikit-learn's estimators give them."""
         names = inspect.signature(type(self)).parameters
-        own = {} if type(self) is Model else self.settings
-        return {name: own[name] if name in own else getattr(self, name) for name in names}
+        settings = {} if type(self) is Model else self.settings
+        return {name: settings[name] if name in settings else getattr(self, name) for name in names}
 
     def set_params(self, **params: Any) -> Self:
         """Change constructor arguments in place, with the constructor's checks."""
@@ -218,41 +169,8 @@ class Model:
     def __repr__(self) -> str:
         shown = {"num_topics": self.num_topics, **self.settings, "seed": self.seed}
         parts = [f"{name}={_brief(value)}" for name, value in shown.items() if value is not None]
-        own = [getattr(self.program, "__name__", "program")] if type(self) is Model else []
-        return f"{type(self).__name__}({', '.join(own + parts)})"
-
-    def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
-        other = copy.copy(self)
-        other.settings = dict(self.settings)
-        if num_topics is not None:
-            other.num_topics = check_integer("num_topics", num_topics)
-        if seed is not None:
-            other.seed = check_integer("seed", seed, 0)
-        return other
-
-    def _for(self, corpus: Corpus) -> Self:
-        other = self._replace()
-        other.settings = dict(other.settings_for(corpus))
-        return other
-
-    def _task(self, stats: CorpusStats) -> Task:
-        point, general = self.guide is AutoDelta, self.guide is AutoNormal
-        guide = None if point or general else self.guide
-        return Task(self.program, guide, self.num_topics, self.settings, stats, point, general)
-
-    def _check_call(self, role: str, function: Any) -> None:
-        if not callable(function):
-            raise TypeError(
-                f"the {role} must be a function of (docs, num_topics), not {function!r}"
-            )
-        try:
-            inspect.signature(function).bind(None, self.num_topics, **self.settings)
-        except TypeError as error:
-            raise TypeError(
-                f"the {role} is called as {role}(docs, num_topics, **settings), with settings "
-                f"{list(self.settings)}: {error}"
-            ) from None
-
+        program = [getattr(self.program, "__name__", "program")] if type(self) is Model else []
+        return f"{type(self).__name__}({', '.join(program + parts)})"
 
 def _brief(value: Any) -> str:
     text = repr(value)

@@ -1,4 +1,4 @@
-"""Draws as an ArviZ object."""
+"""Reading a record's posterior, and handing draws to ArviZ."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,27 @@ from typing import Any
 import numpy as np
 
 from topica.fitted.record import Record
+from topica.inference.posterior.factors import UNCONSTRAINED, Samples
+
+
+def needs_program(record: Record, site: str, row: int | None) -> bool:
+    """Whether draws of a site, or of one row of it, take more than its own factor."""
+    factor: Any = record.factors.get(site)
+    if factor is None or (row is not None and site in record.local):
+        return True
+    if not isinstance(factor, UNCONSTRAINED):
+        return False
+    # The estimate is the centre after the site's bijection, which for a real site does nothing.
+    return not np.array_equal(factor[0], record.estimates[site])
+
+
+def sampled_chains(record: Record) -> dict[str, np.ndarray]:
+    """A sampler's draws of each site, (chains, draws, ...)."""
+    return {
+        name: np.moveaxis(factor.draws, 0, 2) if name in record.local else factor.draws
+        for name, factor in record.factors.items()
+        if isinstance(factor, Samples)
+    }
 
 
 def to_arviz(

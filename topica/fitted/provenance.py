@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -11,60 +11,72 @@ from scipy import sparse
 
 import topica
 from topica.corpus import Corpus, stack
-from topica.fitted.settings import encode_settings
+from topica.fitted.record import Provenance, SavedOptions
+from topica.fitted.settings import Arrays, encode_settings
+from topica.fitted.spec import ModelSpec
 from topica.inference.data.blocks import Data
 from topica.inference.options import Options
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.structure import float_type
 
-if TYPE_CHECKING:
-    from topica.fitted.model import Model
 
-
-def provenance(
-    model: "Model", corpus: Corpus, options: Options, init: Any, arrays: dict[str, np.ndarray]
-) -> dict[str, Any]:
-    kind = type(model)
-    prepares = kind.prepare is not topica.Model.prepare
-    sides = {name: stack.unstack(corpus, name)._fingerprint() for name in corpus._sides or ()}
-    used = {**vars(options), "init": init if isinstance(init, str) else "given topics"}
-    for name in ("progress", "devices", "checkpoint", "checkpoint_every"):
-        del used[name]
-    used["optimizer"] = options.optimizer and "the user's"
+def describe(
+    model: ModelSpec, corpus: Corpus, options: Options, init: str
+) -> tuple[Provenance, Arrays]:
+    """A fit's provenance, and the large settings that it holds only by their digests."""
+    kind, arrays = type(model), Arrays()
+    prepares = kind.prepare is not ModelSpec.prepare
     modules = {"topica": topica, "jax": jax, "numpyro": numpyro, "numpy": np}
-    return {
-        "model": kind.__name__,
-        "built_in": kind.__module__.startswith("topica.models."),
-        "needs_model": model.guide is not None or model.adapter is not None or prepares,
-        "settings": {"num_topics": model.num_topics, **encode_settings(model.settings, arrays)},
-        "options": used,
-        "seed": model.seed,
-        "versions": {
+    origin = Provenance(
+        model=kind.__name__,
+        built_in=kind.__module__.startswith("topica.models."),
+        needs_model=model.guide is not None or model.adapter is not None or prepares,
+        settings={"num_topics": model.num_topics, **encode_settings(model.settings, arrays)},
+        options=_saved_options(options, init),
+        seed=model.seed,
+        versions={
             "python": platform.python_version(),
             **{name: module.__version__ for name, module in modules.items()},
         },
-        "device": (options.devices or jax.devices())[0].device_kind,
-        "precision": float_type().name,
-        "corpus": corpus._fingerprint(),
-        **({"corpora": sides} if sides else {}),
-    }
+        device=(options.devices or jax.devices())[0].device_kind,
+        precision=float_type().name,
+        corpus=corpus._fingerprint(),
+    )
+    if names := corpus._sides:
+        origin["corpora"] = {name: stack.unstack(corpus, name)._fingerprint() for name in names}
+    return origin, arrays
 
 
-def identity(made: dict[str, Any], plan: Plan, data: Data, init: Any) -> dict[str, Any]:
-    """From a fit's `provenance`, all that decides its passes. `max_passes` may be raised."""
+def _saved_options(options: Options, init: str) -> SavedOptions:
+    values = vars(options) | {"optimizer": options.optimizer and "the user's", "init": init}
+    return cast(SavedOptions, {name: values[name] for name in SavedOptions.__annotations__})
+
+
+def restore_options(saved: SavedOptions) -> Options:
+    """The options for a refit. A file holds no optimizer."""
+    values: dict[str, Any] = {k: v for k, v in saved.items() if k not in ("init", "optimizer")}
+    return Options(**values)
+
+
+def identify(origin: Provenance, plan: Plan, data: Data, init: str | None) -> dict[str, Any]:
+    """All that decides a fit's passes. `max_passes` may be raised."""
 
     def digest(array: np.ndarray) -> str:
         return hashlib.sha256(np.ascontiguousarray(array).tobytes()).hexdigest()
 
+    options = dict(origin["options"])
     structures: list[Any] = [structure for structure in (plan.structure, plan.guide) if structure]
     return {
-        **{name: made[name] for name in ("model", "seed", "precision", "versions")},
-        **{f"the setting {name}": value for name, value in made["settings"].items()},
-        **{n: made["options"][n] for n in ("tol", "batch_size", "learning_rate", "optimizer")},
-        "init": digest(init) if isinstance(init, np.ndarray) else init,
+        "model": origin["model"],
+        "seed": origin["seed"],
+        "precision": origin["precision"],
+        "versions": origin["versions"],
+        **{f"the setting {name}": value for name, value in origin["settings"].items()},
+        **{n: options[n] for n in ("tol", "batch_size", "learning_rate", "optimizer")},
+        "init": init,
         "the number of documents": data.num_docs,
         "the number of words": data.counts.shape[1],
-        "the corpus's fingerprint": made["corpus"],
+        "the corpus's fingerprint": origin["corpus"],
         "storage": "memory" if sparse.issparse(data.counts) else "disk",
         **{f"the covariate {key}": digest(array) for key, array in data.covariates.items()},
         "program": [structure.identity[0] for structure in structures],

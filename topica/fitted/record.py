@@ -1,7 +1,7 @@
 """Everything that a fit knows, as plain data."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,40 @@ from topica.corpus.covariates.columns import Covariate
 from topica.corpus.text.recipe import Recipe
 from topica.inference.posterior.factors import Factors
 from topica.inference.problem import Stop
+from topica.inference.tracing.program import Site
+
+
+class SavedOptions(TypedDict):
+    """The options of `Model.fit` that bear on its result."""
+
+    method: str
+    max_passes: int
+    tol: float
+    batch_size: int | None
+    learning_rate: float | None
+    optimizer: str | None  # only whether there was one
+    num_warmup: int
+    num_samples: int
+    num_chains: int
+    init: str  # a start's name, or "given topics"
+
+
+class Provenance(TypedDict):
+    """How a fit was made, as the JSON of its file has it."""
+
+    model: str  # its class's name
+    built_in: bool
+    needs_model: bool  # a program alone does not restore it
+    settings: dict[str, Any]  # with num_topics; see `encode_settings`
+    options: SavedOptions
+    seed: int
+    versions: dict[str, str]
+    device: str
+    precision: str
+    corpus: str  # its fingerprint
+    corpora: NotRequired[dict[str, str]]  # that of each stacked corpus
+    earlier_documents: NotRequired[int]  # those before a partial_fit
+    topic_rows: NotRequired[list[int]]  # of a TruncatedFit: the program's row for each topic
 
 
 @dataclass(frozen=True)
@@ -35,9 +69,14 @@ class Record:
     history: pd.DataFrame
     converged: bool
     stop_reason: str
-    provenance: dict[str, Any]
+    provenance: Provenance
     stop: Stop | None = None  # a file keeps only `converged` and `stop_reason`
     parents: np.ndarray | None = None  # each passage's row of doc_topic
     parent_metadata: pd.DataFrame | None = None
-    sides: dict[str, Recipe | None] | None = None  # of stacked corpora
+    corpus_recipes: dict[str, Recipe | None] | None = None  # of stacked corpora
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # large settings, by digest
+
+
+def prior_name(site: Site) -> str:
+    """A site's entry in the `prior` column of `Record.plan`."""
+    return site.family.__name__ if site.family else "param"

@@ -1,4 +1,4 @@
-"""A model's settings as JSON, and checks that several models share."""
+"""A model's settings as JSON."""
 
 import hashlib
 import math
@@ -10,7 +10,7 @@ import numpy as np
 from topica.fitted.vectors import WordVectors
 
 ARRAY, STORED, VECTORS, UNSAVED = _MARKS = "$array", "$stored", "$vectors", "$unsaved"
-INLINE = 1000  # the most numbers of an array that are written out
+INLINE = 1000  # a larger array goes beside the JSON, which must stay quick to read
 Arrays = dict[str, np.ndarray]
 
 

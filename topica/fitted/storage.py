@@ -32,7 +32,7 @@ class _Refused(ValueError):
 
 
 def write(
-    path: str | os.PathLike[str], record: Record, topic_names: list[str], side: str | None = None
+    path: str | os.PathLike[str], record: Record, topic_names: list[str], part: str | None = None
 ) -> None:
     if not hosts.leads():
         return
@@ -69,9 +69,9 @@ def write(
     if record.parent_metadata is not None:
         header |= {"parents": stored(record.parents)}
         header |= {"parent_metadata": table(record.parent_metadata)}
-    if record.sides:
-        sides = {name: recipe and recipe.to_json() for name, recipe in record.sides.items()}
-        header |= {"sides": sides, "side": side}
+    if record.corpus_recipes:
+        recipes = {name: recipe and recipe.to_json() for name, recipe in record.corpus_recipes.items()}
+        header |= {"sides": recipes, "side": part}
     if record.arrays:
         header |= {"arrays": {digest: stored(x) for digest, x in record.arrays.items()}}
     with atomic.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -121,10 +121,10 @@ def _record(header: dict[str, Any], archive: zipfile.ZipFile) -> Record:
     def array(name: str | None) -> Any:
         if name is None:
             return None
-        found = np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
-        if not np.isfinite(found).all():
+        values = np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
+        if not np.isfinite(values).all():
             raise ValueError(f"{name} is not finite")
-        return found
+        return values
 
     def recipe(saved: Any) -> Recipe | None:
         return None if saved is None else Recipe.from_json(saved)
@@ -133,7 +133,7 @@ def _record(header: dict[str, Any], archive: zipfile.ZipFile) -> Record:
     return Record(
         parents=parents,
         parent_metadata=None if parents is None else decode_table(header["parent_metadata"]),
-        sides={name: recipe(saved) for name, saved in header.get("sides", {}).items()} or None,
+        corpus_recipes={name: recipe(saved) for name, saved in header.get("sides", {}).items()} or None,
         arrays={digest: array(name) for digest, name in header.get("arrays", {}).items()},
         **{name: header[name] for name in _PLAIN},
         **{name: frozenset(header[name]) for name in _SETS},  # type: ignore[arg-type]

@@ -15,8 +15,8 @@ from topica.display.cards import printable
 from topica.fitted import checks, display
 from topica.fitted.ranking import cosine, top_indices, word_scores
 
-DEAD_BELOW = 0.05
-DUPLICATE_ABOVE = 0.9
+DEAD_BELOW = 0.05  # of an even share 1 / K, so that it means the same at any K
+DUPLICATE_ABOVE = 0.9  # a cosine at which two topics' top words read as one list
 
 
 class Topics:
@@ -122,11 +122,23 @@ class Topics:
     @topic_names.setter
     def topic_names(self, names: Iterable[str] | dict[int | str, str]) -> None:
         if isinstance(names, dict) and hasattr(self, "_topic_names"):
-            new = {self._topic_number(topic): name for topic, name in names.items()}
+            new = {self.topic_number(topic): name for topic, name in names.items()}
             names = [new.get(k, name) for k, name in enumerate(self._topic_names)]
         self._topic_names = checks.strings(
             names, "topic_names", self.num_topics, "the fit", "topics"
         )
+
+    def topic_number(self, topic: Any) -> int:
+        """The number of a topic that is given by its number or its name, checked."""
+        if isinstance(topic, str):
+            if topic not in self._topic_names:
+                raise ValueError(f"No topic is named {topic!r}; the names are {self.topic_names}.")
+            return self._topic_names.index(topic)
+        if isinstance(topic, bool) or not isinstance(topic, Integral):
+            raise TypeError(f"A topic is given by its number or name, not by {topic!r}.")
+        if not 0 <= int(topic) < self.num_topics:
+            raise ValueError(f"There is no topic {topic}: numbers run 0 to {self.num_topics - 1}.")
+        return int(topic)
 
     def top_words(self, n: int = 10, by: str = "prob") -> list[list[str]]:
         """The ``n`` leading words of each topic, best first.
@@ -214,7 +226,7 @@ class Topics:
     def top_documents(self, topic: int | str, n: int = 10) -> pd.DataFrame:
         """The ``n`` documents with the largest ``share`` of a topic, indexed by id."""
         check_count(n, "n")
-        shares = self._require_doc_topic("top_documents")[:, self._topic_number(topic)]
+        shares = self._require_doc_topic("top_documents")[:, self.topic_number(topic)]
         rows = top_indices(shares[None], n)[0]
         return pd.DataFrame({"share": shares[rows]}, index=self._doc_ids[rows])
 
@@ -318,23 +330,12 @@ class Topics:
         original[order] = np.where(close.any(1), order[close.argmax(1)], -1)
         return original
 
-    def _topic_number(self, topic: Any) -> int:
-        if isinstance(topic, str):
-            if topic not in self._topic_names:
-                raise ValueError(f"No topic is named {topic!r}; the names are {self.topic_names}.")
-            return self._topic_names.index(topic)
-        if isinstance(topic, bool) or not isinstance(topic, Integral):
-            raise TypeError(f"A topic is given by its number or name, not by {topic!r}.")
-        if not 0 <= int(topic) < self.num_topics:
-            raise ValueError(f"There is no topic {topic}: numbers run 0 to {self.num_topics - 1}.")
-        return int(topic)
-
     def _topic_numbers(self, topics: Any) -> list[int]:
         if topics is None:
             return list(range(self.num_topics))
         if isinstance(topics, str) or not isinstance(topics, Iterable):
             topics = [topics]
-        return [self._topic_number(topic) for topic in topics]
+        return [self.topic_number(topic) for topic in topics]
 
     def _require_topics(self) -> None:
         """A fit that only has positions raises here."""

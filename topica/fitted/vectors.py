@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from topica.corpus import Corpus
 from topica.corpus.text.lexicon import Lexicon
 
 
@@ -55,20 +56,21 @@ class WordVectors(Mapping[str, np.ndarray]):
             raise ValueError(f"in {name}, the vector of {words[bad[0]]!r} is not finite")
         return cls(words, matrix)
 
-    def matched(self, lexicon: Lexicon) -> "WordVectors":
+    def matched(self, corpus: Corpus) -> "WordVectors":
         """Only a corpus's words, in its order.
 
         A word with no vector of its own takes the mean of those that the corpus counts as it, such
         as its capitalised or unstemmed forms.
         """
-        found = {word: [self._rows[word]] for word in lexicon.vocabulary if word in self._rows}
-        if len(found) < len(lexicon.vocabulary) and lexicon.recipe is not None:
+        lexicon = Lexicon(corpus.vocabulary, corpus._recipe)
+        sources = {word: [self._rows[word]] for word in lexicon.vocabulary if word in self._rows}
+        if len(sources) < len(lexicon.vocabulary) and lexicon.recipe is not None:
             for word, row in self._rows.items():
                 column = lexicon.find(word)
                 if column is not None and lexicon.vocabulary[column] not in self._rows:
-                    found.setdefault(lexicon.vocabulary[column], []).append(row)
-        words = [word for word in lexicon.vocabulary if word in found]
-        matrix = np.array([self.matrix[found[word]].mean(0) for word in words], np.float32)
+                    sources.setdefault(lexicon.vocabulary[column], []).append(row)
+        words = [word for word in lexicon.vocabulary if word in sources]
+        matrix = np.array([self.matrix[sources[word]].mean(0) for word in words], np.float32)
         return WordVectors(words, matrix.reshape(len(words), self.matrix.shape[1]))
 
     @cached_property
@@ -76,6 +78,7 @@ class WordVectors(Mapping[str, np.ndarray]):
         """The matrix, centred and decorrelated along its own axes, with rows of length near 1."""
         centred = self.matrix - self.matrix.mean(0, dtype=float)
         values, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+        # The floor keeps an axis with almost no variance from being blown up into noise.
         scales = (np.abs(values) + 0.01 * values.mean() + 1e-60) * len(values)
         return (centred @ (axes / np.sqrt(scales)) @ axes.T).astype(np.float32)
 

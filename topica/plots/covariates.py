@@ -98,7 +98,7 @@ def word_contrast(
     if len(table):
         style.legend(ax, bars, [a, b], "Favoured by")
     ax.axvline(0, color=style.GREY, linewidth=0.8)
-    k = fit._topic_number(topic)
+    k = fit.topic_number(topic)
     title = f"Topic {k} {given_names(fit)[k]}".rstrip()
     return style.finish(ax, table, "Log ratio of the word's probabilities", title=title)
 
@@ -126,7 +126,7 @@ def _select(
         keys = sorted(shown, key=lambda key: -sizes[list(shown[key])].sum())[:most]
     else:
         asked = topics if pd.api.types.is_list_like(topics) else [topics]
-        keys = [t if isinstance(t, str) and t in shown else fit._topic_number(t) for t in asked]
+        keys = [t if isinstance(t, str) and t in shown else fit.topic_number(t) for t in asked]
         if not keys or not set(keys) <= set(shown):
             raise ValueError(f"These effects cover the topics {list(shown)}, not {topics!r}.")
     known = style.topic_labels(fit)

@@ -19,7 +19,7 @@ def word_evolution(fit: Any, topic: int | str, words: Any = None, *, ax: Any = N
     By default the words are the three that rise most, and the three that fall most.
     """
     style.require(fit, "word_evolution", "DTM")
-    k = fit._topic_number(topic)
+    k = fit.topic_number(topic)
     words = fit.changing_words(k, 3).index if words is None else words
     if not (words := [words] if isinstance(words, str) else list(words)):
         raise ValueError("words is empty; leave it out to draw those that change most.")

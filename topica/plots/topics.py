@@ -46,7 +46,7 @@ def words(fit: Any, topic: int | str, *, n: int = 15, by: str = "prob", ax: Any 
     A signed topic shows its largest weights of either sign.
     """
     fit = as_topics(fit)
-    k, vocabulary = fit._topic_number(topic), pd.Index(fit.vocabulary, name="word")
+    k, vocabulary = fit.topic_number(topic), pd.Index(fit.vocabulary, name="word")
     weights = pd.Series(fit.topic_word[k], vocabulary)
     if fit._signed and by == "prob":
         top = weights.iloc[top_indices(np.abs(fit.topic_word[[k]]), check_count(n, "n"))[0]]

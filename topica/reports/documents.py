@@ -66,7 +66,7 @@ def _locate(fit: Topics, corpus: Any) -> tuple[list[Corpus], np.ndarray, np.ndar
 
 
 def _is_stacked(fit: Any) -> bool:
-    return bool(hasattr(fit, "_record") and fit._record.sides)
+    return bool(hasattr(fit, "_record") and fit._record.corpus_recipes)
 
 
 def _checked_rows(ids: pd.Index, corpus: Any, fingerprint: str | None) -> np.ndarray:

@@ -26,7 +26,7 @@ def views(fit: Any) -> list[View]:
     found = [
         make(fit) for name, make in makers.items() if hasattr(type(fit), name) and _has(fit, name)
     ]
-    if hasattr(fit, "_record") and fit._record.sides:
+    if hasattr(fit, "_record") and fit._record.corpus_recipes:
         found.append(_languages(fit))
     if not fit._has_topics:
         found.append(_ends(fit))
@@ -81,7 +81,7 @@ def _poles(fit: Any) -> View:
 
 
 def _languages(fit: Any) -> View:
-    names = list(fit._record.sides)
+    names = list(fit._record.corpus_recipes)
     tops = [fit[name].top_words(NUM_WORDS) for name in names]
     return _word_rows("By language", "The topic's likeliest words in each corpus.", names, tops)
 

@@ -93,7 +93,7 @@ class ContentFit(Fit):
         codes = [groups.index(as_level(level)) for level in (a, b)]
         if codes[0] == codes[1]:
             raise ValueError(f"word_contrast compares two different groups, not {a!r} with itself.")
-        first, second = self._by_group(codes, self._topic_number(topic))
+        first, second = self._by_group(codes, self.topic_number(topic))
         ratio = np.log(first + 1e-300) - np.log(second + 1e-300)
         columns = {
             "group": [groups[code] for code in np.where(ratio > 0, *codes)],
