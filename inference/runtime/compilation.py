@@ -4,6 +4,7 @@ Entries are keyed by what a program computes, not by which function it is: an ed
 compiles again, and another seed or an equal program does not.
 """
 
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from topica.inference.tracing.program import exclusive
 Work = Literal["sparse", "dense", "brief"]
 CAPACITY = 64  # a fit and its transform use about eight
 _ONLY_PRODUCTS = "xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_DOT"
+_ALONE = threading.Lock()
 _executables: OrderedDict[Hashable, "Executable"] = OrderedDict()
 
 
@@ -25,15 +27,14 @@ class Executable:
     """Traced here, since NumPyro's handlers are not thread-safe, and compiled on another thread."""
 
     def __init__(self, function: Callable[..., Any], args: Any, work: Work) -> None:
-        options: dict[str, Any] = {}
+        # Folding a sum over a constant documents x topics prior takes seconds.
+        options: dict[str, Any] = {"xla_disable_hlo_passes": "constant_folding"}
         self._mesh = mesh = sharding.current()
         if mesh.sharded:
             function, args = mesh.mapped(function, args)
         if mesh.on_cpu:
             # Higher levels compile a fifth slower, and the kernel runs no faster.
             options["xla_backend_optimization_level"] = int(work != "brief")
-            # Folding a sum over a constant documents x topics prior takes seconds.
-            options["xla_disable_hlo_passes"] = "constant_folding"
             # The older emitters compile twice as fast, but scatter slowly. JAX 0.10 has both.
             if work != "sparse" and jax.__version_info__ < (0, 11):
                 options["xla_cpu_use_fusion_emitters"] = False
@@ -43,11 +44,25 @@ class Executable:
         lowered = trace(function, *args).lower()
         self.shapes = abstract(lowered.out_info)
         pool = ThreadPoolExecutor(1)
-        self._compiled = pool.submit(lowered.compile, options)
+        self._compiled = pool.submit(self._compile, lowered, options)
         pool.shutdown(wait=False)
 
     def __call__(self, *args: Any) -> Any:
-        return self._compiled.result()(*(self._mesh.placed(args) if self._mesh.sharded else args))
+        compiled, alone = self._compiled.result()
+        args = self._mesh.placed(args) if self._mesh.sharded else args
+        if not alone:
+            return compiled(*args)
+        with _ALONE:
+            return jax.block_until_ready(compiled(*args)) if self._mesh.on_cpu else compiled(*args)
+
+    def _compile(self, lowered: Any, options: dict[str, Any]) -> tuple[Any, bool]:
+        """The executable, and whether it could deadlock beside another thread's.
+
+        Devices must meet in one collective at a time. A batched LAPACK call blocks a thread of
+        XLA's pool while it waits for the others.
+        """
+        alone = self._mesh.sharded or (self._mesh.on_cpu and "@lapack_" in lowered.as_text())
+        return lowered.compile(options), alone
 
 
 @cache
