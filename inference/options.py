@@ -69,6 +69,7 @@ def _devices(given: Any) -> tuple[Any, ...]:
 
 
 def check_integer(name: str, value: Any, least: int = 1) -> int:
+    """The setting `name` as an int, if it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
@@ -77,6 +78,7 @@ def check_integer(name: str, value: Any, least: int = 1) -> int:
 
 
 def check_positive(name: str, value: Any, or_zero: bool = False) -> float:
+    """The setting `name` as a float, if it is a finite positive number."""
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not math.isfinite(value) or float(value) < 0 or (value == 0 and not or_zero):

@@ -1,13 +1,12 @@
 """Covariate Poisson factorization."""
 
+import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from topica.fitted.model import Model
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import PoissonFactors
-from topica.models.parts import gamma_priors, gamma_topics, topic_prior
-from topica.models.prevalence import PrevalenceFit, concentrations, prevalence_settings
+from topica import Docs, Model, PoissonFactors
+from topica.components import PrevalenceFit, check_prevalence, gamma_topics, regression
+from topica.models.pf import gamma_priors
 
 
 def cpf(
@@ -19,8 +18,8 @@ def cpf(
     eta: float | None,
     rate: float,
 ) -> None:
-    topics = gamma_topics(num_topics, topic_prior(docs, num_topics, eta), rate)
-    shapes = concentrations(docs, num_topics, prevalence, effect_scale, alpha)
+    topics = gamma_topics(docs, num_topics, eta, rate)
+    shapes = alpha * jnp.exp(regression(docs, num_topics, prevalence, effect_scale))
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Gamma(shapes, rate).to_event(1))
         numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)
@@ -69,5 +68,5 @@ class CPF(Model):
         rate: float = 0.3,
         seed: int = 0,
     ) -> None:
-        settings = prevalence_settings(prevalence, effect_scale) | gamma_priors(alpha, eta, rate)
+        settings = check_prevalence(prevalence, effect_scale) | gamma_priors(alpha, eta, rate)
         super().__init__(cpf, num_topics, seed=seed, settings=settings)

@@ -1,19 +1,28 @@
 """Covariate seeded Poisson factorization."""
 
+from collections.abc import Mapping, Sequence
+
+import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import PoissonFactors
-from topica.models.keywords import KeywordFit, KeywordModel, Keywords, keyword_prior
-from topica.models.parts import gamma_priors, gamma_topics
-from topica.models.prevalence import PrevalenceFit, concentrations, prevalence_settings
+from topica import Docs, PoissonFactors
+from topica.components import (
+    KeywordFit,
+    KeywordModel,
+    PrevalenceFit,
+    check_prevalence,
+    gamma_topics,
+    keyword_prior,
+    regression,
+)
+from topica.models.pf import gamma_priors
 
 
 def cspf(
     docs: Docs,
     num_topics: int,
-    keywords: Keywords,
+    keywords: Mapping[str, Sequence[str]],
     num_residual_topics: int,  # counted in num_topics
     keyword_weight: float | None,
     prevalence: str,
@@ -23,8 +32,8 @@ def cspf(
     rate: float,
 ) -> None:
     prior = keyword_prior(docs, num_topics, keywords, keyword_weight, eta)
-    topics = gamma_topics(num_topics, prior, rate)
-    shapes = concentrations(docs, num_topics, prevalence, effect_scale, alpha)
+    topics = gamma_topics(docs, num_topics, prior, rate)
+    shapes = alpha * jnp.exp(regression(docs, num_topics, prevalence, effect_scale))
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Gamma(shapes, rate).to_event(1))
         numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)
@@ -64,12 +73,14 @@ class CSPF(KeywordModel):
     """
 
     purpose = "How covariates shift topics that you define"
-    needs = "a few words for each named topic (keywords) and a formula over the metadata (prevalence)"
+    needs = (
+        "a few words for each named topic (keywords) and a formula over the metadata (prevalence)"
+    )
     result_type = CSPFFit
 
     def __init__(
         self,
-        keywords: Keywords,
+        keywords: Mapping[str, Sequence[str]],
         *,
         num_residual_topics: int = 0,
         keyword_weight: float | None = None,
@@ -80,5 +91,7 @@ class CSPF(KeywordModel):
         rate: float = 0.3,
         seed: int = 0,
     ) -> None:
-        own = prevalence_settings(prevalence, effect_scale) | gamma_priors(alpha, eta, rate)
-        super().__init__(cspf, keywords, num_residual_topics, keyword_weight, own, seed)
+        priors = check_prevalence(prevalence, effect_scale) | gamma_priors(alpha, eta, rate)
+        super().__init__(
+            cspf, keywords, num_residual_topics, keyword_weight, seed=seed, settings=priors
+        )

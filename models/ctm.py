@@ -4,11 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 
-from topica.fitted.fit import Fit
-from topica.fitted.model import Model
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.parts import default_eta, dirichlet_topics, logistic_normal_shares, optional
+from topica import Admixture, Docs, Fit, Model
+from topica.components import check_prior, dirichlet_topics, logistic_normal_shares
+from topica.models.shared.default_priors import default_eta
 
 
 def smoothing(docs: Docs, num_topics: int, eta: float | None) -> float:
@@ -67,4 +65,4 @@ class CTM(Model):
     result_type = CTMFit
 
     def __init__(self, num_topics: int = 10, *, eta: float | None = None, seed: int = 0) -> None:
-        super().__init__(ctm, num_topics, seed=seed, settings={"eta": optional("eta", eta)})
+        super().__init__(ctm, num_topics, seed=seed, settings={"eta": check_prior("eta", eta)})

@@ -1,13 +1,18 @@
 """Dirichlet-multinomial regression."""
 
+import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from topica.fitted.model import Model
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.parts import dirichlet_topics, first_alpha, optional
-from topica.models.prevalence import PrevalenceFit, concentrations, prevalence_settings
+from topica import Admixture, Docs, Model
+from topica.components import (
+    PrevalenceFit,
+    check_prevalence,
+    check_prior,
+    dirichlet_topics,
+    regression,
+)
+from topica.models.shared.default_priors import first_alpha
 
 
 def dmr(
@@ -20,7 +25,7 @@ def dmr(
 ) -> None:
     topics = dirichlet_topics(docs, num_topics, eta)
     alpha = alpha or first_alpha(num_topics)
-    prior = concentrations(docs, num_topics, prevalence, effect_scale, alpha)
+    prior = alpha * jnp.exp(regression(docs, num_topics, prevalence, effect_scale))
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Dirichlet(prior))
         numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
@@ -71,6 +76,6 @@ class DMR(Model):
         eta: float | None = None,
         seed: int = 0,
     ) -> None:
-        priors = {"alpha": optional("alpha", alpha), "eta": optional("eta", eta)}
-        settings = prevalence_settings(prevalence, effect_scale) | priors
+        priors = {"alpha": check_prior("alpha", alpha), "eta": check_prior("eta", eta)}
+        settings = check_prevalence(prevalence, effect_scale) | priors
         super().__init__(dmr, num_topics, seed=seed, settings=settings)

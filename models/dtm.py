@@ -1,6 +1,5 @@
 """The dynamic topic model."""
 
-import json
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,14 +10,15 @@ import pandas as pd
 from numpyro.distributions import constraints
 from scipy.special import softmax
 
-from topica.corpus.covariates.times import check_period
-from topica.fitted.fit import Fit
-from topica.fitted.model import Model
-from topica.fitted.topics import check_count
-from topica.inference.tracing.docs import Docs, covariate_key
-from topica.likelihoods import Admixture
-from topica.models.lda import LDA
-from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights
+from topica import LDA, Admixture, Docs, Fit, Model
+from topica.components import (
+    check_integer,
+    check_period,
+    check_prior,
+    dirichlet_shares,
+    gamma_topics,
+    normalised,
+)
 
 DRAWS = 400
 
@@ -34,7 +34,7 @@ def dtm(
 ) -> None:
     slices = docs.times(time, period)
     modes = walk_modes(slices.elapsed, slices.sizes)
-    weights = topic_weights(docs, num_topics, eta)
+    weights = gamma_topics(docs, num_topics, eta, name="weights")
     spread = jnp.full(num_topics, drift or 0.5)
     if drift is None:
         spread = numpyro.param("drift", spread, constraint=constraints.positive)
@@ -70,9 +70,7 @@ class DTMFit(Fit):
     @property
     def times(self) -> pd.Index:
         """The T slices that have documents, in order. A calendar period is its first day."""
-        slices = self._slices
-        index = pd.Index(slices.levels, name=slices.columns[0])
-        return pd.to_datetime(index) if slices.unit == "date" else index
+        return self._slices.levels
 
     @property
     def topic_word_by_time(self) -> np.ndarray:
@@ -81,13 +79,13 @@ class DTMFit(Fit):
 
     def word_evolution(self, topic: int | str, word: str) -> pd.DataFrame:
         """A word's probability in a topic at each time: `estimate`, and 95% `lower` and `upper`."""
-        row, column = self.topic_number(topic), self._lexicon.find(str(word))
+        row, column = self.topic_number(topic), self.fitted_docs.find(str(word))
         if column is None:
             raise ValueError(f"The word {word!r} is not in the fit's vocabulary.")
-        elapsed, sizes = np.array(self._slices.elapsed), np.array(self._slices.sizes)
+        slices = self._slices
         drift = self.model.settings["drift"] or self.estimates["drift"][row]
-        modes = drift * walk_modes(elapsed / np.ptp(elapsed), sizes)
-        sites = self._site_draws(["weights", "steps"], DRAWS, seed=0, row=row)
+        modes = drift * walk_modes(slices.elapsed, slices.sizes)
+        sites = self.site_draws(["weights", "steps"], DRAWS, seed=0, row=row)
         drawn = [
             softmax(np.log(weights + 1e-300) + modes @ steps, axis=1)[:, column]
             for weights, steps in zip(sites["weights"], sites["steps"], strict=True)
@@ -105,14 +103,14 @@ class DTMFit(Fit):
         first, last = self.topic_word_by_time[[0, -1], self.topic_number(topic)]
         words = pd.Index(self.vocabulary, name="word")
         table = pd.DataFrame({"first": first, "last": last, "change": last - first}, words)
-        rising = table[last > first].nlargest(check_count(n, "n"), "change")
+        rising = table[last > first].nlargest(check_integer("n", n), "change")
         falling = table[last < first].nsmallest(n, "change")
         return pd.concat([rising.assign(direction="rising"), falling.assign(direction="falling")])
 
     @property
     def _slices(self) -> Any:
-        key = json.dumps([self.model.settings[name] for name in ("time", "period")])
-        return self._record.covariates[covariate_key("times", key)]
+        settings = self.model.settings
+        return self.fitted_docs.times(settings["time"], settings["period"])
 
 
 class DTM(Model):
@@ -139,7 +137,7 @@ class DTM(Model):
         by default each distinct number is a slice.
     drift : float, optional
         The standard deviation of a logit's change from the first slice to the last. If absent,
-        one value a topic is learned: ``fit.estimates["drift"]``.
+        one value per topic is learned: ``fit.estimates["drift"]``.
     alpha, eta : float, optional
         As in `LDA`.
     seed : int
@@ -169,5 +167,5 @@ class DTM(Model):
             raise TypeError(f"time names a metadata column, so it is a string, not {time!r}")
         priors = {"drift": drift, "alpha": alpha, "eta": eta}
         settings = {"time": time, "period": check_period(period)}
-        settings |= {name: optional(name, value) for name, value in priors.items()}
+        settings |= {name: check_prior(name, value) for name, value in priors.items()}
         super().__init__(dtm, num_topics, seed=seed, settings=settings)

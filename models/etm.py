@@ -9,16 +9,16 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 
-from topica.corpus import Corpus
-from topica.corpus.messages import some, warn
-from topica.corpus.text.lexicon import Lexicon
-from topica.fitted.fit import Fit
-from topica.fitted.model import Model
-from topica.fitted.vectors import WordVectors
-from topica.inference.options import check_integer, check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.parts import dirichlet_shares, optional
+from topica import Admixture, Corpus, Docs, Fit, Model
+from topica.components import (
+    WordVectors,
+    check_integer,
+    check_positive,
+    check_prior,
+    dirichlet_shares,
+    listed,
+    warn,
+)
 
 LOW_COVERAGE = 0.9
 
@@ -53,7 +53,7 @@ class ETMFit(Fit):
     @property
     def embedding_coverage(self) -> pd.Series:
         """The shares of the corpus's `words`, and of its `tokens`, whose vectors were given."""
-        given, counts = self._given, self._record.word_counts
+        given, counts = self._given, self.fitted_docs.word_counts
         return pd.Series({"words": given.mean(), "tokens": counts[given].sum() / counts.sum()})
 
     @property
@@ -135,24 +135,24 @@ class ETM(Model):
             if embedding_size is None
             else check_integer("embedding_size", embedding_size),
             "scale": check_positive("scale", scale),
-            "alpha": optional("alpha", alpha),
+            "alpha": check_prior("alpha", alpha),
         }
         super().__init__(etm, num_topics, seed=seed, settings=settings)
 
     def settings_for(self, corpus: Corpus) -> dict[str, Any]:
         if (given := self.settings["embeddings"]) is None:
             return self.settings
-        vectors = given.matched(Lexicon(corpus.vocabulary, corpus._recipe))
+        vectors = given.matched(corpus)
         if len(vectors) < 2 or not np.ptp(vectors.matrix, axis=0).any():
             raise ValueError(
                 f"embeddings has distinct vectors for fewer than two of the corpus's words: it has "
-                f"{some(given)}, and the corpus has {some(corpus.vocabulary)}"
+                f"{listed(given, 5)}, and the corpus has {listed(corpus.vocabulary, 5)}"
             )
         missing = corpus.counts.sum(0) * [word not in vectors for word in corpus.vocabulary]
         if (covered := 1 - missing.sum() / corpus.counts.sum()) < LOW_COVERAGE:
             commonest = np.argsort(-missing, kind="stable")[: np.count_nonzero(missing)]
             warn(
                 f"The embeddings cover {covered:.0%} of the tokens. Vectors are learned for the "
-                f"other words, such as {some(corpus.vocabulary[j] for j in commonest)}."
+                f"other words, such as {listed((corpus.vocabulary[j] for j in commonest), 5)}."
             )
         return self.settings | {"embeddings": vectors}

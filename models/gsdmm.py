@@ -1,21 +1,18 @@
 """The Dirichlet-multinomial mixture, for short texts."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from topica.fitted.model import Model
-from topica.fitted.record import Record
-from topica.fitted.truncated import TruncatedFit
-from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Mixture
-from topica.models.parts import movable_topics, occupied
+from topica import Docs, Fit, Mixture, Model
+from topica.components import TruncatedFit, check_positive, dirichlet_topics
 
 
 def gsdmm(docs: Docs, num_topics: int, alpha: float, eta: float) -> None:
-    topics = movable_topics(docs, num_topics, eta)
+    topics = dirichlet_topics(docs, num_topics, eta, moves=True)
     weights = numpyro.sample("weights", dist.Dirichlet(jnp.full(num_topics, alpha)))
     # The documents in each cluster: what the weights' posterior mean adds to their prior.
     sizes = numpyro.deterministic("sizes", weights * (docs.num_docs + num_topics * alpha) - alpha)
@@ -25,27 +22,32 @@ def gsdmm(docs: Docs, num_topics: int, alpha: float, eta: float) -> None:
         numpyro.deterministic("doc_topic", in_use.membership(docs.counts))
 
 
+def occupied(sizes: Any) -> Any:
+    """Which clusters hold half a document or more. The largest always counts."""
+    return (sizes >= 0.5) | (sizes == sizes.max())
+
+
 class GSDMMFit(TruncatedFit):
     """Its topics are the clusters that hold half a document or more, largest first."""
 
-    _by_topic = ("topic_word", "doc_topic", "weights", "sizes")
+    topic_sites = ("topic_word", "doc_topic", "weights", "sizes")
 
     @property
     def doc_cluster(self) -> np.ndarray:
         """Each document's likeliest topic, (D,)."""
-        return self._record.doc_topic.argmax(1)
+        return self.doc_topic.argmax(1)
 
-    def _in_use(self, record: Record) -> np.ndarray:
-        sizes = record.estimates["sizes"]
+    def select_topics(self, full: Fit) -> np.ndarray:
+        sizes = full.estimates["sizes"]
         return np.argsort(-sizes, kind="stable")[: occupied(sizes).sum()]
 
-    def _binding(self, record: Record) -> str:
-        full = len(self._rows) == len(record.estimates["sizes"])
-        return f"all {len(self._rows)} clusters are in use; raise num_topics" * full
+    def describe_truncation(self, full: Fit) -> str:
+        used = len(self.topic_rows)
+        return f"all {used} clusters are in use; raise num_topics" * (used == full.num_topics)
 
 
 class GSDMM(Model):
-    """The Dirichlet-multinomial mixture: one topic a document, and unused topics empty out.
+    """The Dirichlet-multinomial mixture: one topic per document, and unused topics empty out.
 
     ::
 

@@ -1,6 +1,6 @@
 """The hierarchical Dirichlet process."""
 
-from typing import Self
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,13 +8,14 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from topica.fitted.model import Model
-from topica.fitted.record import Record
-from topica.fitted.truncated import TruncatedFit
-from topica.inference.options import check_integer, check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.parts import movable_topics, optional
+from topica import Admixture, Docs, Fit, Model
+from topica.components import (
+    TruncatedFit,
+    check_integer,
+    check_positive,
+    check_prior,
+    dirichlet_topics,
+)
 
 FLOOR = 1e-5  # of a document's prior for a topic: a long product of sticks underflows
 
@@ -27,7 +28,7 @@ def hdp(
     alpha: float | None,
     eta: float | None,
 ) -> None:
-    topics = movable_topics(docs, max_topics, eta)
+    topics = dirichlet_topics(docs, max_topics, eta, moves=True)
     with numpyro.plate("breaks", max_topics - 1):
         sticks = numpyro.sample("sticks", dist.Beta(1.0, concentration))
     left = jnp.exp(jnp.cumsum(jnp.pad(jnp.log1p(-sticks), (1, 0))))
@@ -41,19 +42,20 @@ def hdp(
 class HDPFit(TruncatedFit):
     """Its topics are those that lead a document or hold a whole token of one, largest first."""
 
-    _by_topic = ("topic_word", "doc_topic", "weights")
+    topic_sites = ("topic_word", "doc_topic", "weights")
 
-    def _in_use(self, record: Record) -> np.ndarray:
-        tokens = record.doc_topic * record.lengths[:, None]
+    def select_topics(self, full: Fit) -> np.ndarray:
+        lengths = full.fitted_docs.lengths
+        tokens = full.doc_topic * lengths[:, None]
         active = tokens.max(0) >= 1
-        active[tokens[record.lengths > 0].argmax(1)] = True
+        active[tokens[lengths > 0].argmax(1)] = True
         order = np.argsort(-tokens.sum(0), kind="stable")
         return order[active[order]]
 
-    def _binding(self, record: Record) -> str:
+    def describe_truncation(self, full: Fit) -> str:
         # Moves need empty topics to split into, so a fit can stop a little short of the limit.
-        found, limit = len(self._rows), len(record.estimates["weights"])
-        return f"{found} of {limit} topics are in use; raise max_topics" * (found >= 0.95 * limit)
+        used, limit = len(self.topic_rows), full.num_topics
+        return f"{used} of {limit} topics are in use; raise max_topics" * (used >= 0.95 * limit)
 
 
 class HDP(Model):
@@ -72,7 +74,7 @@ class HDP(Model):
     Parameters
     ----------
     max_topics : int
-        Where the sticks are cut off. A pass costs what LDA's does at this many topics.
+        Where the sticks are cut off. Each pass costs what LDA's does at this many topics.
     concentration : float
         The corpus's: a larger one expects more topics.
     alpha : float, optional
@@ -104,12 +106,10 @@ class HDP(Model):
         settings = {
             "max_topics": check_integer("max_topics", max_topics, 2),
             "concentration": check_positive("concentration", concentration),
-            "alpha": optional("alpha", alpha),
-            "eta": optional("eta", eta),
+            "alpha": check_prior("alpha", alpha),
+            "eta": check_prior("eta", eta),
         }
         super().__init__(hdp, max_topics, seed=seed, settings=settings)
 
-    def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
-        other = super()._replace(num_topics, seed)
-        other.settings["max_topics"] = check_integer("max_topics", other.num_topics, 2)
-        return other
+    def settings_for_num_topics(self, num_topics: int) -> dict[str, Any]:
+        return self.settings | {"max_topics": check_integer("max_topics", num_topics, 2)}

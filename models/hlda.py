@@ -1,6 +1,7 @@
 """Hierarchical LDA."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,13 +9,15 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 
-from topica.fitted.model import Model
-from topica.fitted.record import Record
-from topica.fitted.truncated import TruncatedFit
-from topica.inference.options import check_integer, check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods.paths import PathMixture
-from topica.models.parts import movable_topics, occupied, optional
+from topica import Docs, Fit, Model, PathMixture
+from topica.components import (
+    TruncatedFit,
+    check_integer,
+    check_positive,
+    check_prior,
+    dirichlet_topics,
+)
+from topica.models.gsdmm import occupied
 
 MAX_PATHS = 4096
 
@@ -29,7 +32,7 @@ def hlda(
     eta: float | None,
 ) -> None:
     paths, each = full_tree(depth, max_children), concentration / max_children
-    topics = movable_topics(docs, int(paths.max()) + 1, eta)
+    topics = dirichlet_topics(docs, int(paths.max()) + 1, eta, moves=True)
     weights, sizes = jnp.ones(1), jnp.full(1, float(docs.num_docs))
     for level in range(1, depth):
         with numpyro.plate(f"parents_{level}", len(weights)):
@@ -71,23 +74,22 @@ class HLDAFit(TruncatedFit):
     @property
     def doc_paths(self) -> np.ndarray:
         """The topics on each document's likeliest path, from the root down, (D, depth)."""
-        return self._paths[self._record.doc_topic[:, self._paths[:, -1]].argmax(1)]
+        return self._paths[self.doc_topic[:, self._paths[:, -1]].argmax(1)]
 
     @property
     def _paths(self) -> np.ndarray:
-        return np.searchsorted(self._rows, _occupied_paths(self._record))
+        return np.searchsorted(self.topic_rows, _occupied_paths(self.estimates))
 
-    def _in_use(self, record: Record) -> np.ndarray:
-        return np.unique(_occupied_paths(record))
+    def select_topics(self, full: Fit) -> np.ndarray:
+        return np.unique(_occupied_paths(full.estimates))
 
-    def _binding(self, record: Record) -> str:
-        limit = record.estimates["turns_1"].shape[1]
-        full = (np.bincount((self._rows[1:] - 1) // limit) == limit).sum()
-        return f"{full} of the nodes use all {limit} children; raise max_children" * bool(full)
+    def describe_truncation(self, full: Fit) -> str:
+        limit = full.estimates["turns_1"].shape[1]
+        filled = (np.bincount((self.topic_rows[1:] - 1) // limit) == limit).sum()
+        return f"{filled} of the nodes use all {limit} children; raise max_children" * bool(filled)
 
 
-def _occupied_paths(record: Record) -> np.ndarray:
-    sites = record.estimates
+def _occupied_paths(sites: Mapping[str, np.ndarray]) -> np.ndarray:
     paths = full_tree(sites["level_shares"].shape[1], sites["turns_1"].shape[1])
     return paths[occupied(sites["path_sizes"])]
 
@@ -111,7 +113,7 @@ class HLDA(Model):
     depth : int
         Levels, at least 2. The root is level 0 and counts.
     max_children : int
-        Of one node. A pass costs in proportion to ``max_children ** (depth - 1)``.
+        Of one node. Each pass costs in proportion to ``max_children ** (depth - 1)``.
     concentration : float
         A larger one expects more children.
     alpha : float
@@ -156,12 +158,12 @@ class HLDA(Model):
             "max_children": children,
             "concentration": check_positive("concentration", concentration),
             "alpha": check_positive("alpha", alpha),
-            "eta": optional("eta", eta),
+            "eta": check_prior("eta", eta),
         }
         nodes = int(full_tree(depth, children).max()) + 1
         super().__init__(hlda, nodes, seed=seed, settings=settings)
 
-    def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
-        if num_topics not in (None, self.num_topics):
+    def settings_for_num_topics(self, num_topics: int) -> dict[str, Any]:
+        if num_topics != self.num_topics:
             raise ValueError("HLDA finds its number of topics; set depth and max_children instead")
-        return super()._replace(seed=seed)
+        return self.settings

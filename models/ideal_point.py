@@ -6,11 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.lda import LDA
-from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights
-from topica.models.scaling import (
+from topica import LDA, Admixture, Docs
+from topica.components import check_prior, dirichlet_shares, gamma_topics, normalised
+from topica.models.shared.scaling import (
     ScaledTopicsFit,
     ScalingModel,
     authors,
@@ -29,7 +27,7 @@ def ideal_point(
     eta: float | None,
 ) -> None:
     group = authors(docs, author, anchors)
-    weights = topic_weights(docs, num_topics, eta)
+    weights = gamma_topics(docs, num_topics, eta, name="weights")
     position, slope = raw_positions(group), scaled_slopes(docs, num_topics)
     numpyro.deterministic("topic_word", normalised(weights * jnp.exp(position.mean() * slope)))
     topics = weights * jnp.exp(position[group.present, None, None] * slope)
@@ -84,5 +82,5 @@ class IdealPointTM(ScalingModel):
         eta: float | None = None,
         seed: int = 0,
     ) -> None:
-        priors = {"alpha": optional("alpha", alpha), "eta": optional("eta", eta)}
+        priors = {"alpha": check_prior("alpha", alpha), "eta": check_prior("eta", eta)}
         super().__init__(ideal_point, num_topics, author, anchors, log_counts, priors, seed=seed)

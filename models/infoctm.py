@@ -9,14 +9,16 @@ import numpy as np
 import numpyro
 from jax import Array
 
-from topica.corpus import Corpus
-from topica.fitted.model import Model
-from topica.fitted.vectors import WordVectors
-from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.dictionary import Pairs, TranslatedLDA, columns, matched, word_pairs
-from topica.models.parts import dirichlet_shares, normalised, optional, topic_weights
+from topica import Admixture, Corpus, Docs, Model
+from topica.components import (
+    WordVectors,
+    check_positive,
+    check_prior,
+    dirichlet_shares,
+    gamma_topics,
+    normalised,
+)
+from topica.models.shared.dictionary import Pairs, TranslatedLDA, columns, matched, word_pairs
 
 NEGATIVES = 64  # words of the other language, with which each word is contrasted
 
@@ -33,7 +35,7 @@ def infoctm(
 ) -> None:
     language = docs.factor("corpus")
     spoken = np.array([[w.startswith(f"{n}:") for w in docs.vocabulary] for n in language.levels])
-    tables = topic_weights(docs, num_topics, eta) * spoken[:, None]
+    tables = gamma_topics(docs, num_topics, eta, name="weights") * spoken[:, None]
     topics = numpyro.deterministic("topic_word", normalised(tables).mean(0))
     if alignment:
         pairs = columns(dictionary, language.levels, docs.find)
@@ -54,7 +56,7 @@ def mutual_information(
     """
     rng = np.random.default_rng(0)
     count = math.ceil(spoken.sum(1).min() / NEGATIVES)
-    dealt = [rng.permutation(np.flatnonzero(own)) for own in spoken]
+    dealt = [rng.permutation(np.flatnonzero(words)) for words in spoken]
     a, b = (np.append(x, [-1] * (-len(x) % count)).astype(int).reshape(-1, count).T for x in dealt)
     size = spoken.shape[1]
     linked = np.isin(a[:, :, None] * size + b[:, None], pairs @ [size, 1])
@@ -66,8 +68,10 @@ def mutual_information(
     )
     others = jnp.concatenate([scores.sum(2).ravel(), scores.sum(1).ravel()]) * count
     place = np.argsort(np.append(a, b), kind="stable")[-size:]
-    own = ((profiles[pairs[:, 0]] * profiles[pairs[:, 1]]).sum(1, keepdims=True) - 1) / temperature
-    return (own - jnp.log(jnp.exp(own) + others[place[pairs]])).mean()
+    positive = (
+        (profiles[pairs[:, 0]] * profiles[pairs[:, 1]]).sum(1, keepdims=True) - 1
+    ) / temperature
+    return (positive - jnp.log(jnp.exp(positive) + others[place[pairs]])).mean()
 
 
 class InfoCTM(Model):
@@ -132,8 +136,8 @@ class InfoCTM(Model):
             "embeddings": vectors or None,
             "alignment": check_positive("alignment", alignment, or_zero=True),
             "temperature": check_positive("temperature", temperature),
-            "alpha": optional("alpha", alpha),
-            "eta": optional("eta", eta),
+            "alpha": check_prior("alpha", alpha),
+            "eta": check_prior("eta", eta),
         }
         super().__init__(infoctm, num_topics, seed=seed, settings=settings)
 

@@ -2,10 +2,8 @@
 
 import numpyro
 
-from topica.fitted.model import Model
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.parts import dirichlet_shares, dirichlet_topics, optional
+from topica import Admixture, Docs, Model
+from topica.components import check_prior, dirichlet_shares, dirichlet_topics
 
 
 def lda(docs: Docs, num_topics: int, alpha: float | None, eta: float | None) -> None:
@@ -28,7 +26,7 @@ class LDA(Model):
     ----------
     num_topics : int
     alpha : float, optional
-        The documents' prior. If absent, one value a topic is learned: ``fit.estimates["alpha"]``.
+        The documents' prior. If absent, one value per topic is learned: ``fit.estimates["alpha"]``.
     eta : float, optional
         The topics' prior: by default 0.4, or less for a large vocabulary or a small corpus.
     seed : int
@@ -49,5 +47,5 @@ class LDA(Model):
         eta: float | None = None,
         seed: int = 0,
     ) -> None:
-        settings = {"alpha": optional("alpha", alpha), "eta": optional("eta", eta)}
+        settings = {"alpha": check_prior("alpha", alpha), "eta": check_prior("eta", eta)}
         super().__init__(lda, num_topics, seed=seed, settings=settings)

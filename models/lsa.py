@@ -8,11 +8,8 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.infer.autoguide import AutoDelta
 
-from topica.fitted.fit import Fit
-from topica.fitted.model import Model
-from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import GaussianFactors
+from topica import Docs, Fit, GaussianFactors, Model
+from topica.components import check_positive
 
 
 def lsa(docs: Docs, num_topics: int, scale: float) -> None:
@@ -37,7 +34,7 @@ class LSAFit(Fit):
     @property
     def singular_values(self) -> np.ndarray:
         """The K largest singular values of the matrix."""
-        return np.linalg.norm(self._record.doc_topic, axis=0)
+        return np.linalg.norm(self.doc_topic, axis=0)
 
 
 class LSA(Model):

@@ -11,14 +11,14 @@ import pandas as pd
 from numpyro.distributions import constraints
 from scipy import sparse, special
 
-from topica.corpus import Corpus
-from topica.corpus.text.segmentation import check_sizes
-from topica.fitted.fit import Fit
-from topica.fitted.model import Model
-from topica.inference.options import check_integer, check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture, Mixture
-from topica.models.parts import dirichlet_topics, optional
+from topica import Admixture, Corpus, Docs, Fit, Mixture, Model
+from topica.components import (
+    check_integer,
+    check_passage_size,
+    check_positive,
+    check_prior,
+    dirichlet_topics,
+)
 
 POSITIONS = np.linspace(0, 1, 101)
 
@@ -93,12 +93,13 @@ class NarrativeFit(Fit):
         The curves' mean-field posterior would be far too narrow: it takes each passage's shares
         as known, and the passages of one document as independent.
         """
-        record, positions = self._record, self._record.metadata["passage_position"]
+        docs = self.fitted_docs
+        positions = docs["passage_position"]
         basis, mean = self._basis(positions), self.trajectory(positions)
-        lengths = np.maximum(record.lengths, 1)[:, None]
+        lengths = np.maximum(docs.lengths, 1)[:, None]
         unshrunk = 1 + self.estimates["concentration"] / lengths
         residuals = (self.estimates["doc_topic"] - mean) * unshrunk
-        by_document = sparse.csr_array((np.ones(len(basis)), (record.parents, range(len(basis)))))
+        by_document = sparse.csr_array((np.ones(len(basis)), (docs.parents, range(len(basis)))))
         steps = np.eye(at.shape[1]) - np.eye(at.shape[1], k=-1)
         prior = steps.T @ steps / self.model.settings["roughness"] ** 2
         count, widths = by_document.shape[0], []
@@ -163,10 +164,10 @@ class NarrativeTM(Model):
         seed: int = 0,
     ) -> None:
         settings = {
-            **check_sizes(sentences, tokens),
+            **check_passage_size(sentences, tokens),
             "df": check_integer("df", df, 4),
             "roughness": check_positive("roughness", roughness),
-            "eta": optional("eta", eta),
+            "eta": check_prior("eta", eta),
         }
         super().__init__(narrative, num_topics, seed=seed, settings=settings)
 

@@ -5,10 +5,8 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.infer.autoguide import AutoDelta
 
-from topica.fitted.model import Model
-from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import GaussianFactors, PoissonFactors
+from topica import Docs, GaussianFactors, Model, PoissonFactors
+from topica.components import check_positive
 
 LIKELIHOODS = {"frobenius": GaussianFactors, "kl": PoissonFactors}
 

@@ -1,42 +1,15 @@
 """LDA on the minibatch schedule."""
 
-import dataclasses
 from typing import Any
 
-import numpy as np
-
-from topica.corpus import Corpus
-from topica.corpus.align import align
-from topica.fitted import fitting
-from topica.fitted.fit import Fit
-from topica.models.lda import LDA
+from topica import LDA, Corpus, Fit
+from topica.components import OnlineFit
 
 BATCH_SIZE, TOL = 2048, 1e-3
 
 
-class OnlineLDAFit(Fit):
-    def partial_fit(self, corpus: Any) -> "OnlineLDAFit":
-        """The fit after one pass over new documents: a Corpus or texts. This one does not change.
-
-        Words are matched by name, and new ones are ignored. The topics stand for all the documents
-        so far, with recent ones weighing more, and `doc_topic` has the new ones alone.
-        """
-        documents = align(corpus, self.vocabulary, self._recipe)
-        if not documents.counts.nnz:
-            raise ValueError("the new documents have no word of the fit's vocabulary")
-        options = dataclasses.replace(self._options, method="svi", max_passes=1, checkpoint=None)
-        if self._record.diverging is not None:
-            raise ValueError("partial_fit goes on from an SVI fit, and this one is from NUTS")
-        found = fitting.fit(self.model, documents, options, self.topic_word, earlier=self)._record
-        record = dataclasses.replace(
-            found,
-            word_counts=np.add(found.word_counts, self._record.word_counts),
-            stop_reason=found.stop_reason.replace("reached max_passes=1", "made one partial pass"),
-            provenance=found.provenance | {"options": self._provenance["options"]},
-        )
-        updated = OnlineLDAFit(record, self.model, self._options)
-        updated.topic_names = self.topic_names
-        return updated
+class OnlineLDAFit(OnlineFit):
+    """An `LDA` fit with `partial_fit`."""
 
 
 class OnlineLDA(LDA):

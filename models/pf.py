@@ -2,17 +2,24 @@
 
 import numpyro
 
-from topica.fitted.model import Model
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import PoissonFactors
-from topica.models.parts import gamma_priors, gamma_shares, gamma_topics, topic_prior
+from topica import Docs, Model, PoissonFactors
+from topica.components import check_positive, check_prior, gamma_shares, gamma_topics
 
 
 def pf(docs: Docs, num_topics: int, alpha: float, eta: float | None, rate: float) -> None:
-    topics = gamma_topics(num_topics, topic_prior(docs, num_topics, eta), rate)
+    topics = gamma_topics(docs, num_topics, eta, rate)
     shares = gamma_shares(docs, num_topics, alpha, rate)
     with docs.plate():
         numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)
+
+
+def gamma_priors(alpha: float, eta: float | None, rate: float) -> dict[str, float | None]:
+    """The checked settings of a Poisson factorization."""
+    return {
+        "alpha": check_positive("alpha", alpha),
+        "eta": check_prior("eta", eta),
+        "rate": check_positive("rate", rate),
+    }
 
 
 class PF(Model):

@@ -10,9 +10,8 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
-from topica.fitted.model import Model
-from topica.inference.options import check_integer, check_positive
-from topica.inference.tracing.docs import Docs
+from topica import Docs, Model
+from topica.components import check_integer, check_positive
 
 
 def prodlda(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:

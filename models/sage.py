@@ -4,11 +4,9 @@ import jax
 import numpyro
 import numpyro.distributions as dist
 
-from topica.fitted.model import Model
-from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.content import (
+from topica import Admixture, Docs, Model
+from topica.components import check_positive, check_prior, dirichlet_shares
+from topica.models.shared.content import (
     ContentFit,
     check_content,
     content_groups,
@@ -16,7 +14,6 @@ from topica.models.content import (
     report_topics,
     sparse_deviations,
 )
-from topica.models.parts import dirichlet_shares, optional
 
 
 def sage(
@@ -88,6 +85,6 @@ class SAGE(Model):
             "content": check_content(content),
             "topic_scale": check_positive("topic_scale", topic_scale),
             "content_scale": check_positive("content_scale", content_scale),
-            "alpha": optional("alpha", alpha),
+            "alpha": check_prior("alpha", alpha),
         }
         super().__init__(sage, num_topics, seed=seed, settings=settings)

@@ -1,26 +1,30 @@
 """Seeded latent Dirichlet allocation."""
 
-import numpyro
-import numpyro.distributions as dist
+from collections.abc import Mapping, Sequence
 
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.keywords import KeywordModel, Keywords, keyword_prior
-from topica.models.parts import dirichlet_shares, optional
+import numpyro
+
+from topica import Admixture, Docs
+from topica.components import (
+    KeywordModel,
+    check_prior,
+    dirichlet_shares,
+    dirichlet_topics,
+    keyword_prior,
+)
 
 
 def seeded_lda(
     docs: Docs,
     num_topics: int,
-    keywords: Keywords,
+    keywords: Mapping[str, Sequence[str]],
     num_residual_topics: int,  # counted in num_topics
     keyword_weight: float | None,
     alpha: float | None,
     eta: float | None,
 ) -> None:
     prior = keyword_prior(docs, num_topics, keywords, keyword_weight, eta)
-    with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample("topic_word", dist.Dirichlet(prior))
+    topics = dirichlet_topics(docs, num_topics, prior)
     shares = dirichlet_shares(docs, num_topics, alpha)
     with docs.plate():
         numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
@@ -60,7 +64,7 @@ class SeededLDA(KeywordModel):
 
     def __init__(
         self,
-        keywords: Keywords,
+        keywords: Mapping[str, Sequence[str]],
         *,
         num_residual_topics: int = 0,
         keyword_weight: float | None = None,
@@ -68,5 +72,7 @@ class SeededLDA(KeywordModel):
         eta: float | None = None,
         seed: int = 0,
     ) -> None:
-        priors = {"alpha": optional("alpha", alpha), "eta": optional("eta", eta)}
-        super().__init__(seeded_lda, keywords, num_residual_topics, keyword_weight, priors, seed)
+        priors = {"alpha": check_prior("alpha", alpha), "eta": check_prior("eta", eta)}
+        super().__init__(
+            seeded_lda, keywords, num_residual_topics, keyword_weight, seed=seed, settings=priors
+        )

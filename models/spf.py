@@ -1,17 +1,18 @@
 """Seeded Poisson factorization."""
 
+from collections.abc import Mapping, Sequence
+
 import numpyro
 
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import PoissonFactors
-from topica.models.keywords import KeywordModel, Keywords, keyword_prior
-from topica.models.parts import gamma_priors, gamma_shares, gamma_topics
+from topica import Docs, PoissonFactors
+from topica.components import KeywordModel, gamma_shares, gamma_topics, keyword_prior
+from topica.models.pf import gamma_priors
 
 
 def spf(
     docs: Docs,
     num_topics: int,
-    keywords: Keywords,
+    keywords: Mapping[str, Sequence[str]],
     num_residual_topics: int,  # counted in num_topics
     keyword_weight: float | None,
     alpha: float,
@@ -19,7 +20,7 @@ def spf(
     rate: float,
 ) -> None:
     prior = keyword_prior(docs, num_topics, keywords, keyword_weight, eta)
-    topics = gamma_topics(num_topics, prior, rate)
+    topics = gamma_topics(docs, num_topics, prior, rate)
     shares = gamma_shares(docs, num_topics, alpha, rate)
     with docs.plate():
         numpyro.sample("words", PoissonFactors(shares, topics), obs=docs.counts)
@@ -60,7 +61,7 @@ class SPF(KeywordModel):
 
     def __init__(
         self,
-        keywords: Keywords,
+        keywords: Mapping[str, Sequence[str]],
         *,
         num_residual_topics: int = 0,
         keyword_weight: float | None = None,
@@ -70,4 +71,6 @@ class SPF(KeywordModel):
         seed: int = 0,
     ) -> None:
         priors = gamma_priors(alpha, eta, rate)
-        super().__init__(spf, keywords, num_residual_topics, keyword_weight, priors, seed)
+        super().__init__(
+            spf, keywords, num_residual_topics, keyword_weight, seed=seed, settings=priors
+        )

@@ -1,6 +1,5 @@
 """Structural text-based scaling."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,11 +11,10 @@ import pandas as pd
 from numpyro.distributions import constraints
 from scipy import stats
 
-from topica.inference.tracing.docs import Docs, covariate_key
-from topica.likelihoods import PoissonFactors
-from topica.models.parts import gamma_priors, gamma_shares, topic_weights
-from topica.models.pf import PF
-from topica.models.scaling import (
+from topica import PF, Docs, PoissonFactors
+from topica.components import gamma_shares, gamma_topics
+from topica.models.pf import gamma_priors
+from topica.models.shared.scaling import (
     DOCUMENT,
     ScaledTopicsFit,
     ScalingModel,
@@ -38,7 +36,7 @@ def stbs(
     rate: float,
 ) -> None:
     group, design = authors(docs, author, anchors), docs.design(covariates, by=author or DOCUMENT)
-    weights = topic_weights(docs, num_topics, eta, rate)
+    weights = gamma_topics(docs, num_topics, eta, rate, name="weights")
     slope, unit = scaled_slopes(docs, num_topics), dist.Normal(0.0, 1.0)
     spread = numpyro.param("spread", 0.3, constraint=constraints.positive)
     position = _by_topic(
@@ -85,33 +83,36 @@ class STBSFit(ScaledTopicsFit):
         Columns are `topic`, `term`, `estimate`, `se`, and a 95% interval from `lower` to `upper`.
         The error adds the scatter among authors to the posterior uncertainty of their positions.
         """
-        design, rows = self._design.design, self._design.rows
+        rows, terms = (
+            self.fitted_docs.design(*self._formula),
+            self.fitted_docs.terms(*self._formula),
+        )
         if (free := len(rows) - rows.shape[1]) < 1:
             raise ValueError("the covariates have as many columns as there are authors")
-        drawn = self._raw_by_topic(self._site_draws(self._position_sites, 200, seed=0))
+        drawn = self._raw_by_topic(self.site_draws(self._position_sites, 200, seed=0))
         centre, unit = self._scale_of(drawn.mean(2))
         drawn = (drawn - centre[..., None]) / unit[..., None]
         inverse = np.linalg.pinv(rows)
         scatter = np.square(drawn - rows @ (inverse @ drawn)).sum(1).mean(0) / free
-        solver = design.to_original @ inverse
+        solver = terms.to_numpy() @ inverse
         estimate = solver @ self.topic_positions.to_numpy()
         se = np.sqrt(np.square(solver).sum(1)[:, None] * scatter + (solver @ drawn).var(0))
         reach = stats.t.ppf(0.975, free) * se
         columns = dict(estimate=estimate, se=se, lower=estimate - reach, upper=estimate + reach)
         index = pd.MultiIndex.from_product(
-            [range(self.num_topics), design.names], names=["topic", "term"]
+            [range(self.num_topics), terms.index], names=["topic", "term"]
         )
         return pd.DataFrame({k: x.T.ravel() for k, x in columns.items()}, index).reset_index()
 
     @property
-    def _design(self) -> Any:
+    def _formula(self) -> tuple[str, str]:
+        """With the column by whose levels it has rows."""
         settings = self.model.settings
-        key = json.dumps([settings["covariates"], settings["author"] or DOCUMENT])
-        return self._record.covariates[covariate_key("level design", key)]
+        return settings["covariates"], settings["author"] or DOCUMENT
 
     def _raw_by_topic(self, sites: Mapping[str, np.ndarray]) -> np.ndarray:
         given = {name: sites[name] for name in self._position_sites}
-        return np.asarray(_by_topic(self._design.rows, **given), float)
+        return np.asarray(_by_topic(self.fitted_docs.design(*self._formula), **given), float)
 
     def _raw_positions(self, sites: Mapping[str, np.ndarray]) -> np.ndarray:
         return self._raw_by_topic(sites).mean(-1)
@@ -137,7 +138,7 @@ class STBS(ScalingModel):
     author, anchors, log_counts, alpha, eta, rate
         As in `TBIP`.
     covariates : str
-        A formula, such as ``"~ party + age"``, of columns that have one value an author.
+        A formula, such as ``"~ party + age"``, of columns that have one value per author.
     seed : int
 
     References
@@ -166,5 +167,5 @@ class STBS(ScalingModel):
     ) -> None:
         if not isinstance(covariates, str):
             raise TypeError(f'covariates is a formula, such as "~ party", not {covariates!r}')
-        own = {"covariates": covariates, **gamma_priors(alpha, eta, rate)}
-        super().__init__(stbs, num_topics, author, anchors, log_counts, own, seed=seed)
+        settings = {"covariates": covariates, **gamma_priors(alpha, eta, rate)}
+        super().__init__(stbs, num_topics, author, anchors, log_counts, settings, seed=seed)

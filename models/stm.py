@@ -1,23 +1,28 @@
 """The structural topic model."""
 
 import jax.numpy as jnp
-import numpy as np
 import numpyro
+import pandas as pd
 
-from topica.fitted.model import Model
-from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.models.content import (
+from topica import Admixture, Docs, Model
+from topica.components import (
+    PrevalenceFit,
+    check_positive,
+    check_prevalence,
+    check_prior,
+    dirichlet_topics,
+    gamma_topics,
+    logistic_normal_shares,
+    regression,
+)
+from topica.models.ctm import CTMFit, smoothing
+from topica.models.shared.content import (
     ContentFit,
     check_content,
     content_groups,
     group_deviations,
     report_topics,
 )
-from topica.models.ctm import CTMFit, smoothing
-from topica.models.parts import dirichlet_topics, logistic_normal_shares, optional, topic_weights
-from topica.models.prevalence import INTERCEPT_ONLY, PrevalenceFit, prevalence_settings, regression
 
 
 def stm(
@@ -29,7 +34,7 @@ def stm(
     content_scale: float,
     eta: float | None,
 ) -> None:
-    mean = regression(docs, num_topics, prevalence or INTERCEPT_ONLY, effect_scale)
+    mean = regression(docs, num_topics, prevalence, effect_scale)
     shares = logistic_normal_shares(docs, mean)
     if content is None:
         words = Admixture(
@@ -37,7 +42,7 @@ def stm(
         )
     else:
         group = content_groups(docs, content)
-        weights = topic_weights(docs, num_topics, smoothing(docs, num_topics, eta))
+        weights = gamma_topics(docs, num_topics, smoothing(docs, num_topics, eta), name="weights")
         topics = weights * jnp.exp(group_deviations(docs, num_topics, group, content_scale))
         report_topics(topics)
         words = Admixture(shares, topics, group=group.codes, normalize=True)
@@ -48,9 +53,11 @@ def stm(
 class STMFit(PrevalenceFit, ContentFit, CTMFit):
     """Only differences of logits are identified, so each row of `coefficients` sums to zero."""
 
-    def _coefficients(self) -> np.ndarray:
-        values = super()._coefficients()
-        return values - values.mean(1, keepdims=True)
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """As `PrevalenceFit.coefficients`, less each term's mean over the topics."""
+        table = super().coefficients
+        return table.sub(table.mean(axis=1), axis=0)
 
 
 class STM(Model):
@@ -106,11 +113,11 @@ class STM(Model):
         eta: float | None = None,
         seed: int = 0,
     ) -> None:
-        formula = INTERCEPT_ONLY if prevalence is None else prevalence
-        settings = prevalence_settings(formula, effect_scale) | {
+        formula = "~ 1" if prevalence is None else prevalence
+        settings = check_prevalence(formula, effect_scale) | {
             "prevalence": prevalence,
             "content": None if content is None else check_content(content),
             "content_scale": check_positive("content_scale", content_scale),
-            "eta": optional("eta", eta),
+            "eta": check_prior("eta", eta),
         }
         super().__init__(stm, num_topics, seed=seed, settings=settings)

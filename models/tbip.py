@@ -6,11 +6,16 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import PoissonFactors
-from topica.models.parts import gamma_priors, gamma_shares, topic_weights
-from topica.models.pf import PF
-from topica.models.scaling import ScaledTopicsFit, ScalingModel, authors, raw_positions, raw_slopes
+from topica import PF, Docs, PoissonFactors
+from topica.components import gamma_shares, gamma_topics
+from topica.models.pf import gamma_priors
+from topica.models.shared.scaling import (
+    ScaledTopicsFit,
+    ScalingModel,
+    authors,
+    raw_positions,
+    raw_slopes,
+)
 
 
 def tbip(
@@ -24,7 +29,7 @@ def tbip(
     rate: float,
 ) -> None:
     group = authors(docs, author, anchors)
-    weights = topic_weights(docs, num_topics, eta, rate)
+    weights = gamma_topics(docs, num_topics, eta, rate, name="weights")
     position, slope = raw_positions(group), raw_slopes(docs, num_topics)
     numpyro.deterministic("topic_word", weights * jnp.exp(position.mean() * slope))
     topics = weights * jnp.exp(position[group.present, None, None] * slope)

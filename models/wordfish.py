@@ -1,5 +1,6 @@
 """Wordfish: one position for each author, and no topics."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -13,15 +14,9 @@ from jax import Array
 from numpyro.infer.autoguide import AutoDelta
 from scipy.special import softmax
 
-from topica.corpus import Corpus
-from topica.corpus.align import align
-from topica.fitted.fit import Fit
-from topica.fitted.model import Model
-from topica.fitted.topics import printable
-from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs, Groups
-from topica.likelihoods import Admixture
-from topica.models.scaling import (
+from topica import Admixture, Corpus, Docs, Fit, Model
+from topica.components import check_positive
+from topica.models.shared.scaling import (
     DOCUMENT,
     ScalingFit,
     ScalingModel,
@@ -30,6 +25,7 @@ from topica.models.scaling import (
     raw_positions,
 )
 
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 FREQUENCY_SCALE = 10.0  # vague, but it keeps a word that is never used finite
 TOKENS = "(tokens)"
 TOL = 1e-6  # positions settle long after the objective seems to
@@ -72,12 +68,12 @@ def _new_texts(docs: Docs, num_topics: int, frequency: Array, slope: Array) -> N
     _observe(docs, group, raw_positions(group), frequency, slope)
 
 
-def _observe(docs: Docs, group: Groups, position: Array, frequency: Array, slope: Array) -> None:
+def _observe(docs: Docs, group: Any, position: Array, frequency: Array, slope: Array) -> None:
     words = jax.nn.softmax(frequency + position[group.present, None, None] * slope)
     numpyro.deterministic("topic_word", jax.nn.softmax(frequency)[None])
     with docs.plate():
-        whole = numpyro.deterministic("doc_topic", jnp.ones_like(docs.lengths)[:, None])
-        numpyro.sample("words", Admixture(whole, words, group=group.codes), obs=docs.counts)
+        shares = numpyro.deterministic("doc_topic", jnp.ones_like(docs.lengths)[:, None])
+        numpyro.sample("words", Admixture(shares, words, group=group.codes), obs=docs.counts)
 
 
 def _no_topics(*_: Any, **__: Any) -> NoReturn:
@@ -92,12 +88,11 @@ class WordfishFit(ScalingFit):
 
     topic_word = doc_topic = property(_no_topics)
     top_words = topic_table = doc_table = top_documents = transform = _no_topics
-    _require_topics = _no_topics
 
     @property
     def positions(self) -> pd.DataFrame:
         """Each author's `estimate`, its `se`, and a 95% interval from `lower` to `upper`."""
-        if self._has_uncertainty:
+        if self._sampled:
             return super().positions
         return self._with_errors(self._positions, self._author_lengths, self._authors)
 
@@ -105,14 +100,14 @@ class WordfishFit(ScalingFit):
     def words(self) -> pd.DataFrame:
         """Each word's `slope` with its `se`, and its `frequency`: its log probability at 0."""
         frequency, slope = self._word_effects
-        if self._has_uncertainty:
+        if self._sampled:
             se = self._drawn_slopes().std(0)
         else:
             moments = np.zeros((3, len(slope)))
             for x, length in zip(self._positions, self._author_lengths, strict=True):
                 moments += np.outer([1, x, x * x], length * softmax(frequency + x * slope))
-            own = moments[2] + self.model.settings["scale"] ** -2
-            se = (own - moments[1] ** 2 / (moments[0] + FREQUENCY_SCALE**-2)) ** -0.5
+            curvature = moments[2] + self.model.settings["scale"] ** -2
+            se = (curvature - moments[1] ** 2 / (moments[0] + FREQUENCY_SCALE**-2)) ** -0.5
         columns = {"slope": slope, "se": se, "frequency": np.log(softmax(frequency))}
         return pd.DataFrame(columns, pd.Index(self.vocabulary, name="word"))
 
@@ -122,32 +117,40 @@ class WordfishFit(ScalingFit):
         One row an input, with the columns of `positions`. A document with no known word stays at
         0 with an error of 1, and gets a warning.
         """
-        documents = align(new, self.vocabulary, self._recipe)
+        documents = self.fitted_docs.align(new)
         ids, documents.metadata = (
             documents.metadata.index,
             pd.DataFrame(index=range(len(documents))),
         )
         documents = Wordfish(log_counts=self.model.settings["log_counts"]).prepare(documents)
-        lengths, found = np.asarray(documents.counts.sum(1)), np.zeros(len(ids))
+        lengths, estimate = np.asarray(documents.counts.sum(1)), np.zeros(len(ids))
         if lengths.any():
             held = dict(zip(("frequency", "slope"), self._word_effects, strict=True))
             model = Model(_new_texts, 1, guide=AutoDelta, settings=held)
             known, device = documents.subset(lengths > 0), jax.local_devices()[:1]
             fit = model.fit(known, tol=TOL, progress=False, devices=device)
-            found[lengths > 0] = fit.estimates["raw_position"]
-        return self._with_errors(found, lengths, ids)
+            estimate[lengths > 0] = fit.estimates["raw_position"]
+        return self._with_errors(estimate, lengths, ids)
 
     def summary(self, n: int = 8) -> str:
         """A plain-text overview: the positions in order, and the words that mark each end."""
         words = self.words
         marks = (words["slope"] / words["se"]).sort_values().index
         table = self.positions.sort_values("estimate").round(3).to_string(max_rows=60)
-        lines = [self._sizes(), *table.splitlines()]
+        lines = [self._describe(), *table.splitlines()]
         lines += [f"low:  {', '.join(marks[:n])}", f"high: {', '.join(marks[::-1][:n])}"]
-        return "\n".join(map(printable, lines))
+        # Control characters in a word would drive the terminal.
+        return "\n".join(CONTROL.sub(lambda c: repr(c[0])[1:-1], line) for line in lines)
 
-    def _sizes(self) -> str:
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._describe()}>"
+
+    def _describe(self) -> str:
         return f"{len(self._levels):,} positions, {len(self.vocabulary):,} words"
+
+    @property
+    def _sampled(self) -> bool:
+        return "nuts" in set(self.plan["route"])
 
     @property
     def _word_effects(self) -> tuple[np.ndarray, np.ndarray]:
@@ -156,21 +159,29 @@ class WordfishFit(ScalingFit):
 
     @property
     def _author_lengths(self) -> np.ndarray:
-        codes = self._author_factor.encode(self._record.metadata)
-        return np.bincount(codes, self._record.lengths)
+        return np.bincount(self._author_factor.codes, self.fitted_docs.lengths)
 
     def _drawn_slopes(self) -> np.ndarray:
-        sites = self._site_draws(["raw_position", "raw_slope"], 500, seed=0)
+        sites = self.site_draws(["raw_position", "raw_slope"], 500, seed=0)
         slopes = sites["raw_slope"] * np.sign(self._scale_of(sites["raw_position"])[1])
         # Adding one number to every slope changes nothing, so that is no part of their error.
         return slopes - (slopes @ softmax(self._word_effects[0]))[:, None]
 
-    def _with_errors(self, found: np.ndarray, lengths: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    def _with_errors(
+        self, estimate: np.ndarray, lengths: np.ndarray, index: pd.Index
+    ) -> pd.DataFrame:
         """A token's information about a position is the variance of its word's slope."""
         frequency, slope = self._word_effects
-        variance = [np.cov(slope, aweights=softmax(frequency + x * slope), ddof=0) for x in found]
+        variance = [
+            np.cov(slope, aweights=softmax(frequency + x * slope), ddof=0) for x in estimate
+        ]
         se = (lengths * np.array(variance) + 1) ** -0.5
-        columns = {"estimate": found, "se": se, "lower": found - Z * se, "upper": found + Z * se}
+        columns = {
+            "estimate": estimate,
+            "se": se,
+            "lower": estimate - Z * se,
+            "upper": estimate + Z * se,
+        }
         return pd.DataFrame(columns, index)
 
 
@@ -214,8 +225,10 @@ class Wordfish(ScalingModel):
         scale: float = 3.0,
         seed: int = 0,
     ) -> None:
-        own = {"scale": check_positive("scale", scale)}
-        super().__init__(wordfish, 1, author, anchors, log_counts, own, seed=seed, guide=AutoDelta)
+        settings = {"scale": check_positive("scale", scale)}
+        super().__init__(
+            wordfish, 1, author, anchors, log_counts, settings, seed=seed, guide=AutoDelta
+        )
 
     def fit(self, corpus: Any, *, tol: float = TOL, **options: Any) -> Fit:
         """As `Model.fit`, with a tighter `tol`."""

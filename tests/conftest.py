@@ -1,13 +1,11 @@
 import os
 import tempfile
-from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 TREES, FISH = ["oak", "elm", "ash", "fir"], ["cod", "eel", "ray", "pike"]
-UNOPTIMISED = OrderedDict()
 
 
 def pytest_addoption(parser):
@@ -38,18 +36,6 @@ def thorough(request):
     from tests.roster import REPRESENTATIVES, ROSTER
 
     return list(ROSTER) if request.config.getoption("full") else REPRESENTATIVES
-
-
-@pytest.fixture(scope="module")
-def unoptimised():
-    """On small corpora, optimising the steps doubles a fit's cost. No other module gets these."""
-    from topica.inference.runtime import compilation
-
-    build = compilation.Executable
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compilation, "Executable", lambda step, args, _: build(step, args, "brief"))
-        patch.setattr(compilation, "_executables", UNOPTIMISED)
-        yield
 
 
 @pytest.fixture(scope="session")

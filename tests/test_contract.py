@@ -11,7 +11,6 @@ from tests.roster import MIXED, ROSTER
 from topica.testing import check_model
 
 CHECKS = {"seeds", "transform", "saving", "recovery", "nuts", "lowering"}
-pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 def with_background(docs, num_topics, common=0.1):

@@ -1,6 +1,7 @@
 """The rules of the package's layout."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 import tomllib
@@ -9,11 +10,12 @@ from pathlib import Path
 import pytest
 
 import topica
-from topica import models
+from topica import components, models
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 BASE = {"display", "corpus", "likelihoods"}
+ENTRIES = {"catalog", "loading"}
 MAY_IMPORT = {
     "display": set(),
     "corpus": {"display"},
@@ -21,11 +23,11 @@ MAY_IMPORT = {
     "datasets": {"corpus"},
     "inference": BASE,
     "fitted": BASE | {"inference"},
-    "models": BASE | {"inference", "fitted"},
+    "models": BASE | {"inference", "fitted", "components"},
     "analysis": BASE | {"inference", "fitted"},
     "plots": BASE | {"fitted", "analysis"},
     "reports": BASE | {"fitted", "analysis"},
-    "cli": BASE | {"inference", "fitted", "models", "analysis", "datasets", "reports"},
+    "cli": BASE | {"inference", "fitted", "models", "analysis", "datasets", "reports", *ENTRIES},
 }
 
 
@@ -43,14 +45,84 @@ def imported(node):
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
+def resolved(name):
+    """A dotted name, with one that loads on first use spelled by the module that has it."""
+    package, _, last = name.rpartition(".")
+    source = {"topica": topica._EXPORTS, "topica.models": models._EXPORTS}.get(package, {}).get(
+        last
+    )
+    return name if source in (None, package) else resolved(f"{source}.{last}")
+
+
+def modules():
+    """The syntax of each module, by its installed name."""
+    trees = {}
+    for top in "topica", "models", "inference":
+        for path in (ROOT / top).rglob("*.py"):
+            parts = path.relative_to(ROOT).with_suffix("").parts
+            name = ".".join(parts if top == "topica" else ("topica", *parts))
+            trees[name.removesuffix(".__init__")] = ast.parse(path.read_bytes())
+    return trees
+
+
+def test_no_imports_form_a_cycle():
+    """Imports inside functions, and those for type checkers, count too."""
+    trees, graph = modules(), {}
+    for module in trees.keys() - {"topica", "topica.models"}:  # these two only list lazy names
+        names = {resolved(name) for node in ast.walk(trees[module]) for name in imported(node)}
+        graph[module] = {n if n in trees else n.rpartition(".")[0] for n in names} & trees.keys()
+    assert "topica.fitted.model" in graph["topica.models.lda"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_built_in_models_use_only_public_names():
+    """They may also use each other, and `models/shared`, which keeps the same rule."""
+    trees = {
+        name: tree
+        for name, tree in modules().items()
+        if name.startswith("topica.models.") and not name.startswith("topica.models.components")
+    }
+    assert len(trees) > len(models.__all__)
+    public = {f"{module.__name__}.{n}" for module in (topica, components) for n in module.__all__}
+    nodes = [(name, node) for name, tree in trees.items() for node in ast.walk(tree)]
+    members = set()
+    for module, node in nodes:
+        for name in imported(node):
+            if name.partition(".")[0] == "topica":
+                assert name in public or name.rpartition(".")[0] in trees, f"{module}: {name}"
+        for member in node.body if isinstance(node, ast.ClassDef) else ():
+            targets = getattr(member, "targets", [getattr(member, "target", member)])
+            members |= {getattr(x, "name", getattr(x, "id", "")) for x in targets}
+
+    def private(name):
+        return name.startswith("_") and not name.endswith("__")
+
+    bases = [topica.Fit, topica.Model, *(getattr(components, n) for n in components.__all__)]
+    assert not set(filter(private, members)) & {name for base in bases for name in dir(base)}
+    for module, node in nodes:
+        if isinstance(node, ast.Attribute) and private(node.attr):
+            assert node.attr in members, f"{module} reads {node.attr}"
+
+
+def test_a_model_is_imported_alone():
+    code = """
+import sys, topica
+topica.LDA
+files = set(topica.models._EXPORTS.values())
+assert files & set(sys.modules) == {"topica.models.lda"}
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_imports_point_one_way(package):
     """A shortcut such as `fit.report` reaches up only when called, through a public name."""
     for file, node in syntax(package):
         for name in imported(node):
             assert name.split(".")[0] not in ("models", "inference", "tests", "benchmarks")
-            if name.startswith("topica."):
-                layer = topica._MODULE_OF.get(name.split(".")[1], name).split(".")[1]
+            if name.startswith("topica.") and name != "topica.lazy":
+                layer = resolved(name).split(".")[1]
                 assert layer in MAY_IMPORT[package] | {package}, f"{file} imports {name}"
 
 
@@ -95,11 +167,10 @@ assert not late & set(sys.modules), late & set(sys.modules)
     assert done.returncode == 0, done.stderr
 
 
-def test_every_public_name_resolves_and_editors_see_it():
-    tree = ast.parse(Path(topica.__file__).read_bytes())
-    (block,) = (node for node in tree.body if isinstance(node, ast.If))
-    assert sorted(alias.asname for node in block.body for alias in node.names) == topica.__all__
+def test_every_public_name_resolves_and_is_documented():
     assert set(models.__all__) <= set(topica.__all__)
     for name in topica.__all__:
         assert getattr(topica, name).__doc__, name
+    for name in components.__all__:
+        assert getattr(components, name).__doc__, name
     assert not hasattr(topica, "absent")

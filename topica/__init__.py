@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
+    from topica import components as components
     from topica import datasets as datasets
     from topica import plots as plots
     from topica import testing as testing
@@ -23,25 +24,24 @@ if TYPE_CHECKING:
     from topica.analysis import record_fit as record_fit
     from topica.analysis import search_k as search_k
     from topica.analysis.effects import estimate_effect as estimate_effect
+    from topica.catalog import list_models as list_models
     from topica.corpus import Corpus as Corpus
     from topica.corpus.storage.disk import DiskCorpus as DiskCorpus
     from topica.fitted.fit import Fit as Fit
     from topica.fitted.model import Model as Model
     from topica.fitted.topics import Topics as Topics
     from topica.inference.runtime.hosts import join_cluster as join_cluster
+    from topica.inference.tracing.docs import Docs as Docs
     from topica.likelihoods import Admixture as Admixture
     from topica.likelihoods import GaussianFactors as GaussianFactors
     from topica.likelihoods import Likelihood as Likelihood
     from topica.likelihoods import Mixture as Mixture
     from topica.likelihoods import PoissonFactors as PoissonFactors
     from topica.likelihoods.paths import PathMixture as PathMixture
+    from topica.loading import load as load
+    from topica.models import *  # noqa: F403
     from topica.reports.page import Report as Report
     from topica.reports.tables import export as export
-    from topica import components as components
-    from topica.models import *  # noqa: F403
-    from topica.catalog import list_models as list_models
-    from topica.loading import load as load
-    from topica.inference.tracing.docs import Docs as Docs
 else:
     from topica import lazy
 

@@ -10,6 +10,7 @@ from topica.fitted.fit import Fit
 from topica.fitted.model import Model
 from topica.fitted.record import Record
 from topica.fitted.settings import decode_settings, encode_settings
+from topica.fitted.truncated import TruncatedFit
 
 
 def load(path: str | os.PathLike[str], program: Any = None) -> Fit:
@@ -28,7 +29,9 @@ def load(path: str | os.PathLike[str], program: Any = None) -> Fit:
 
     def result(model: Model | None) -> Fit:
         options = provenance.restore_options(saved["options"])
-        fit = (model.result_type if model else Fit)(record, model, options)
+        plain = TruncatedFit if "topic_rows" in saved else Fit
+        kind = plain if model is None or model.result_type is Fit else model.result_type
+        fit = kind(record, model, options)
         fit.topic_names = topic_names
         return fit if part is None else fit[part]
 

@@ -19,8 +19,8 @@ from topica.fitted.model import Model
 from topica.inference.problem import Stop
 from topica.inference.runtime import compilation
 from topica.inference.tracing.program import exclusive
-from topica.models.loading import load
-from topica.models.scaling import ScalingFit
+from topica.loading import load
+from topica.models.shared.scaling import ScalingFit
 from topica.models.wordfish import WordfishFit
 
 __all__ = ["check_model"]

@@ -19,7 +19,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import topica
 from harness import load
-from topica.models.parts import dirichlet_shares, movable_topics
+from topica.components import dirichlet_shares, dirichlet_topics
 
 WORDS = 30  # of each planted topic's own
 # For each domain, its number of leaves.
@@ -99,7 +99,7 @@ def real(name: str) -> topica.Corpus:
 
 
 def lda_with_moves(docs: Any, num_topics: int) -> None:
-    topics = movable_topics(docs, num_topics, None)
+    topics = dirichlet_topics(docs, num_topics, None, moves=True)
     shares = dirichlet_shares(docs, num_topics, None)
     with docs.plate():
         numpyro.sample("words", topica.Admixture(shares, topics), obs=docs.counts)

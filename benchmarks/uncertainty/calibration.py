@@ -12,8 +12,8 @@ import numpyro.distributions as dist
 from scipy.optimize import linear_sum_assignment
 
 import topica
+from topica.components import dirichlet_topics
 from topica.fitted.adapters import adapt
-from topica.models.parts import dirichlet_topics
 
 NUM_DOCS, NUM_WORDS, NUM_TOPICS, LENGTH = 60, 20, 3, 60
 ETA, ALPHA = 0.4, 0.4

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -12,19 +12,22 @@ from topica.corpus.covariates.columns import listed
 from topica.corpus.text.lexicon import Lexicon
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
-from topica.fitted.record import Record
 from topica.inference.init.strategies import keyword_topics
-from topica.inference.options import Options, check_integer
+from topica.inference.options import check_integer
 from topica.inference.tracing.docs import Docs
-from topica.models.parts import optional, topic_prior
+from topica.models.components.priors import check_prior, topic_prior
 
 Keywords = Mapping[str, Sequence[str]]
 
 
 def keyword_prior(
-    docs: Docs, num_topics: int, keywords: Keywords, weight: float | None, eta: float | None
+    docs: Docs,
+    num_topics: int,
+    keywords: Keywords,
+    weight: float | None = None,
+    eta: float | None = None,
 ) -> Array:
-    """Each word's pseudo-count in each topic, (K, V). The named topics come first."""
+    """Each word's pseudo-count in each topic, (K, V): `eta`, plus `weight` for its keywords."""
     mass = np.zeros((num_topics, docs.num_words), np.float32)
     for row, columns in zip(mass, _columns(keywords, docs.find), strict=False):
         # A fixed mass would count for nothing in a large corpus.
@@ -34,15 +37,15 @@ def keyword_prior(
 
 def _columns(keywords: Keywords, find: Callable[[str], int | None]) -> list[list[int]]:
     """Each named topic's distinct columns."""
-    found = []
+    lists = []
     for name, words in keywords.items():
-        found.append([column for column in dict.fromkeys(map(find, words)) if column is not None])
-        if not found[-1]:
+        lists.append([column for column in dict.fromkeys(map(find, words)) if column is not None])
+        if not lists[-1]:
             raise ValueError(
                 f"None of the keywords of topic {name!r} is in the corpus: {listed(words)}. They "
                 "may be stop words, too rare for min_df, or phrases that need ngrams=."
             )
-    return found
+    return lists
 
 
 def _finder(lexicon: Lexicon, totals: np.ndarray) -> Callable[[str], int | None]:
@@ -53,15 +56,10 @@ def _finder(lexicon: Lexicon, totals: np.ndarray) -> Callable[[str], int | None]
 class KeywordFit(Fit):
     """Its topics are the keywords', in order and under their names, and then the residual ones."""
 
-    def __init__(self, record: Record, model: Any, options: Options) -> None:
-        super().__init__(record, model, options)
-        self.topic_names = model._names()
-
-    def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> Fit:
-        if init is None and self._provenance["options"]["init"] == "given topics":
-            model: Any = self.model._replace(seed=seed)
-            init = model._start(corpus)
-        return super()._refit(corpus, seed, init)
+    def default_topic_names(self) -> list[str]:
+        named = list(self.model.settings["keywords"])
+        spare = [name for i in range(self.num_topics) if (name := f"residual_{i}") not in named]
+        return (named + spare)[: self.num_topics]
 
     def _strayed(self) -> list[str]:
         """The named topics whose keywords' tokens went mostly to another topic.
@@ -82,7 +80,10 @@ class KeywordFit(Fit):
 
 
 class KeywordModel(Model):
-    """A model whose program takes `keywords`, `num_residual_topics` and `keyword_weight`."""
+    """A model whose program takes `keywords`, `num_residual_topics` and `keyword_weight`.
+
+    Its first topics are named by `keywords`, a dict from a name to words, and start from them.
+    """
 
     result_type = KeywordFit
 
@@ -90,27 +91,25 @@ class KeywordModel(Model):
         self,
         program: Callable[..., Any],
         keywords: Keywords,
-        num_residual_topics: int,
-        keyword_weight: float | None,
-        settings: Mapping[str, Any],
-        seed: int,
+        num_residual_topics: int = 0,
+        keyword_weight: float | None = None,
+        *,
+        seed: int = 0,
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
         residual = check_integer("num_residual_topics", num_residual_topics, 0)
-        own = {
+        checked = {
             "keywords": _checked(keywords),
             "num_residual_topics": residual,
-            "keyword_weight": optional("keyword_weight", keyword_weight),
+            "keyword_weight": check_prior("keyword_weight", keyword_weight),
         }
-        super().__init__(program, len(keywords) + residual, seed=seed, settings=own | {**settings})
+        settings = checked | dict(settings or {})
+        super().__init__(program, len(keywords) + residual, seed=seed, settings=settings)
 
     def fit(self, corpus: Any, *, init: Any = None, **options: Any) -> Fit:
-        """As `Model.fit`, but by default each named topic starts from its keywords.
-
-        It warns of keywords that the corpus lacks, and of topics that leave their keywords.
-        """
+        """As `Model.fit`. It warns of absent keywords, and of topics that leave their keywords."""
         if isinstance(corpus, Corpus) and corpus._rows.nnz:
             self._report_missing(corpus)
-            init = self._start(corpus) if init is None else init
         fit: Any = super().fit(corpus, init=init, **options)
         if strayed := fit._strayed():
             warnings.warn(
@@ -121,6 +120,19 @@ class KeywordModel(Model):
             )
         return fit
 
+    def default_init(self, corpus: Corpus, num_topics: int, seed: int) -> np.ndarray:
+        """(K, V) weights as from anchor words, with each named topic's keywords as its anchors."""
+        columns = _columns(self.settings["keywords"], self._finder(corpus))
+        return keyword_topics(corpus._rows, num_topics, columns, seed)
+
+    def settings_for_num_topics(self, num_topics: int) -> dict[str, Any]:
+        """Another number of topics is another number of residual ones."""
+        if num_topics < (named := len(self.settings["keywords"])):
+            raise ValueError(
+                f"the keywords name {named} topics, so the model cannot have {num_topics}"
+            )
+        return self.settings | {"num_residual_topics": num_topics - named}
+
     def _report_missing(self, corpus: Corpus) -> None:
         keywords, find = self.settings["keywords"], self._finder(corpus)
         _columns(keywords, find)
@@ -130,25 +142,6 @@ class KeywordModel(Model):
 
     def _finder(self, corpus: Corpus) -> Callable[[str], int | None]:
         return _finder(Lexicon(corpus.vocabulary, corpus._recipe), corpus._rows.sum(0))
-
-    def _start(self, corpus: Corpus) -> np.ndarray:
-        columns = _columns(self.settings["keywords"], self._finder(corpus))
-        return keyword_topics(corpus._rows, self.num_topics, columns, self.seed)
-
-    def _names(self) -> list[str]:
-        named = list(self.settings["keywords"])
-        spare = [name for i in range(self.num_topics) if (name := f"residual_{i}") not in named]
-        return (named + spare)[: self.num_topics]
-
-    def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
-        """Another number of topics is another number of residual ones."""
-        other, named = super()._replace(num_topics, seed), len(self.settings["keywords"])
-        if other.num_topics < named:
-            raise ValueError(
-                f"the keywords name {named} topics, so the model cannot have {other.num_topics}"
-            )
-        other.settings["num_residual_topics"] = other.num_topics - named
-        return other
 
 
 def _checked(keywords: Any) -> dict[str, list[str]]:

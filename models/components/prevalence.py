@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
@@ -12,13 +10,13 @@ from jax import Array
 from topica.corpus.covariates.formula import Formula
 from topica.fitted.fit import Fit
 from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs, covariate_key
+from topica.inference.tracing.docs import Docs
 
 INTERCEPT_ONLY = "~ 1"
 
 
-def prevalence_settings(prevalence: str, effect_scale: float) -> dict[str, Any]:
-    """The checked settings. A formula's syntax is checked here, and its columns at the fit."""
+def check_prevalence(prevalence: str, effect_scale: float) -> dict[str, Any]:
+    """These two settings, checked. A formula's columns are checked at the fit."""
     if not isinstance(prevalence, str):
         raise TypeError(
             f"prevalence is a formula such as '~ party + s(day)', not a {type(prevalence).__name__}"
@@ -28,21 +26,16 @@ def prevalence_settings(prevalence: str, effect_scale: float) -> dict[str, Any]:
     return {"prevalence": prevalence, "effect_scale": check_positive("effect_scale", effect_scale)}
 
 
-def regression(docs: Docs, num_topics: int, prevalence: str, effect_scale: float) -> Array:
+def regression(docs: Docs, num_topics: int, prevalence: str | None, effect_scale: float) -> Array:
     """The standardised design times the site `coefficients` (P, K), of shape (n, K)."""
-    design = docs.design(prevalence)
+    design = docs.design(prevalence or INTERCEPT_ONLY)
     prior = dist.Normal(0.0, effect_scale).expand((design.shape[1], num_topics))
     return design @ numpyro.sample("coefficients", prior.to_event())
 
 
-def concentrations(
-    docs: Docs, num_topics: int, prevalence: str, effect_scale: float, alpha: float
-) -> Array:
-    """alpha * exp(regression), (n, K): the shapes of a Dirichlet or of Gammas."""
-    return alpha * jnp.exp(regression(docs, num_topics, prevalence, effect_scale))
-
-
 class PrevalenceFit(Fit):
+    """The result of a program that calls `regression` with its setting `prevalence`."""
+
     @property
     def coefficients(self) -> pd.DataFrame:
         """The prior's regression, with a row for each term and a column for each topic.
@@ -50,10 +43,6 @@ class PrevalenceFit(Fit):
         These are posterior means on a log scale, for one unit of the metadata's own. For effects
         on shares, with intervals, use `topica.estimate_effect`.
         """
-        formula = self.model.settings["prevalence"] or INTERCEPT_ONLY
-        design: Any = self._record.covariates[covariate_key("design", formula)]
-        terms = pd.Index(design.names, name="term")
-        return pd.DataFrame(design.to_original @ self._coefficients(), terms, self.topic_names)
-
-    def _coefficients(self) -> np.ndarray:
-        return self.estimates["coefficients"].astype(float)
+        terms = self.fitted_docs.terms(self.model.settings["prevalence"] or INTERCEPT_ONLY)
+        values = terms.to_numpy() @ self.estimates["coefficients"].astype(float)
+        return pd.DataFrame(values, terms.index, self.topic_names)

@@ -1,4 +1,4 @@
-"""Pieces of program that several models share."""
+"""The sites of topics and of shares, under the usual priors."""
 
 import math
 from typing import Any
@@ -13,55 +13,37 @@ from numpyro.distributions import constraints
 
 from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
+from topica.models.shared.default_priors import default_eta, first_alpha
 
 SHORT_LENGTH = 32  # the typical length up to which a learned document prior is bounded
 
 
-def optional(name: str, value: float | None) -> float | None:
+def check_prior(name: str, value: float | None) -> float | None:
     """A prior's setting: positive, or None for its default."""
     return None if value is None else check_positive(name, value)
 
 
-def default_eta(docs: Docs, num_topics: int, usual: float = 0.4) -> float:
-    """Mean-field inference discounts each count by about a half, so 0.4 acts like a sampler's 0.01.
+def topic_prior(docs: Docs, num_topics: int, eta: Any) -> Array:
+    """Each word's pseudo-count in a topic: (V,), or `eta` itself if that is an array."""
+    if eta is not None and jnp.ndim(eta):
+        return eta
+    return jnp.full(docs.num_words, default_eta(docs, num_topics) if eta is None else eta)
 
-    A prior that weighs much against a topic's tokens kills the smaller topics, so it is cut for a
-    large vocabulary and for a small corpus. Sizes are rounded, to share compiled code.
+
+def dirichlet_topics(
+    docs: Docs, num_topics: int, eta: Any = None, *, name: str = "topic_word", moves: bool = False
+) -> Array:
+    """A site of topics, (K, V), with a Dirichlet prior `eta`: a number, (V,) or (K, V).
+
+    With `moves`, K is only a bound, and the driver may merge, delete and split the topics.
     """
-    tokens = 2.0 ** round(math.log2(docs.num_docs)) * docs.typical_length / num_topics
-    return min(usual, min(5000 * usual, max(tokens / 10, 0.02 * docs.num_words)) / docs.num_words)
-
-
-def topic_prior(docs: Docs, num_topics: int, eta: float | None) -> Array:
-    """Each word's pseudo-count in a topic, (V,)."""
-    return jnp.full(docs.num_words, eta or default_eta(docs, num_topics))
-
-
-def dirichlet_topics(docs: Docs, num_topics: int, eta: float | None) -> Array:
-    """The site `topic_word`, (K, V), with a symmetric Dirichlet prior."""
+    prior = dist.Dirichlet(topic_prior(docs, 1 if moves else num_topics, eta))
     with numpyro.plate("topics", num_topics):
-        return numpyro.sample("topic_word", dist.Dirichlet(topic_prior(docs, num_topics, eta)))
+        return numpyro.sample(name, prior, infer={"moves": True} if moves else None)
 
 
-def movable_topics(docs: Docs, num_topics: int, eta: float | None) -> Array:
-    """As `dirichlet_topics`, and the driver may merge, delete and split them."""
-    with numpyro.plate("topics", num_topics):
-        prior = dist.Dirichlet(topic_prior(docs, 1, eta))  # num_topics is only a bound
-        return numpyro.sample("topic_word", prior, infer={"moves": True})
-
-
-def occupied(sizes: Any) -> Any:
-    """Which clusters hold half a document or more. The largest always counts."""
-    return (sizes >= 0.5) | (sizes == sizes.max())
-
-
-def first_alpha(num_topics: int) -> float:
-    """Where a learned document prior starts: broad, but not so heavy that it starves topics."""
-    return min(1.0, 20 / num_topics)
-
-
-def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None) -> Array:
-    """The site `doc_topic`, (n, K). Its Dirichlet prior is `alpha`, or else a learned param."""
+def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None = None) -> Array:
+    """The site `doc_topic`, (n, K), with a Dirichlet prior `alpha` that by default is learned."""
     # A prior that outweighs a short document would flatten its shares, and then fit them.
     heavy = docs.typical_length / (8 * num_topics)
     first, support = min(first_alpha(num_topics), heavy), constraints.positive
@@ -75,39 +57,29 @@ def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None) -> Array:
         return numpyro.sample("doc_topic", dist.Dirichlet(prior))
 
 
-def gamma_priors(alpha: float, eta: float | None, rate: float) -> dict[str, float | None]:
-    """The checked settings of a Poisson factorization."""
-    return {
-        "alpha": check_positive("alpha", alpha),
-        "eta": optional("eta", eta),
-        "rate": check_positive("rate", rate),
-    }
+def gamma_topics(
+    docs: Docs, num_topics: int, eta: Any = None, rate: float = 1.0, *, name: str = "topic_word"
+) -> Array:
+    """A site of Gamma intensities, (K, V), whose shape `eta` is a number, (V,) or (K, V).
 
-
-def gamma_topics(num_topics: int, prior: Array, rate: float, name: str = "topic_word") -> Array:
-    """A site of Gamma intensities, (K, V), whose shapes `prior` are (V,) or (K, V)."""
+    Scaled to sum to 1, its rows are Dirichlet. So topics that a program multiplies by something
+    keep the fast route as this site under ``Admixture(normalize=True)``.
+    """
+    prior = dist.Gamma(topic_prior(docs, num_topics, eta), rate)
     with numpyro.plate("topics", num_topics):
-        return numpyro.sample(name, dist.Gamma(prior, rate).to_event(1))
+        return numpyro.sample(name, prior.to_event(1))
 
 
 def gamma_shares(docs: Docs, num_topics: int, alpha: float, rate: float) -> Array:
-    """The site `doc_topic`, (n, K), as Gamma intensities."""
+    """The site `doc_topic`, (n, K), as Gamma intensities of shape `alpha`."""
     with docs.plate():
         prior = dist.Gamma(jnp.full(num_topics, alpha), rate)
         return numpyro.sample("doc_topic", prior.to_event(1))
 
 
 def normalised(weights: Any) -> Any:
+    """A NumPy or JAX array, scaled to sum to 1 along its last axis."""
     return weights / weights.sum(-1, keepdims=True)
-
-
-def topic_weights(docs: Docs, num_topics: int, eta: float | None, rate: float = 1.0) -> Array:
-    """The site `weights`, (K, V), whose rows are Dirichlet once they are scaled to sum to 1.
-
-    For topics that a program multiplies by something: a Gamma site then keeps the fast route under
-    `PoissonFactors` and ``Admixture(normalize=True)``.
-    """
-    return gamma_topics(num_topics, topic_prior(docs, num_topics, eta), rate, "weights")
 
 
 class MultivariateNormal(dist.MultivariateNormal):

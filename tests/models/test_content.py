@@ -8,8 +8,6 @@ import topica
 from tests.models.planted_council import matched, with_metadata
 from tests.roster import MIXED
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 @pytest.fixture(scope="module", params=["STM", "SAGE"])
 def fit(request, statements):

@@ -11,7 +11,6 @@ import topica
 from tests.models.planted_council import matched, with_metadata
 from tests.roster import MIXED
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
 FORMULA = "~ year + party + region"
 MODELS = ["STM", "DMR", "CPF"]
 

@@ -9,7 +9,6 @@ import topica
 from tests.models.planted_council import matched
 from tests.roster import KEYWORDS, MIXED, THEMES
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
 GUIDE = {"parks": ["Trees", "trails"], "budget": ["taxes", "revenue"], "housing": ["tenants"]}
 
 

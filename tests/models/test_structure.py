@@ -45,7 +45,7 @@ def test_short_documents_start_from_their_clusters_despite_rare_words():
     rng = np.random.default_rng(0)
     topics, labels = rng.dirichlet(np.full(2000, 0.05), 6), rng.integers(6, size=600)
     counts = sparse.csr_array(rng.multinomial(6, topics[labels]))
-    start = strategies.starting_counts("anchors", counts, 6, 0, signed=False)
+    start = strategies.init_to_anchors(counts, 6, strategies.start_rng(0), False).topics
     assert same_partition(clusters.nearest(counts, start, np.full(2000, 0.1)), labels) > 0.9
 
 

@@ -30,7 +30,7 @@ def check_default(sites: Mapping[str, Site], num_words: int) -> None:
     if not shares.local or shares.shape != topics.shape[:1]:
         raise ValueError(
             f"site 'doc_topic' must hold {topics.shape[0]} values for each document, inside "
-            f"docs.plate(); it has shape {shares.shape}{' a document' * shares.local}"
+            f"docs.plate(); it has shape {shares.shape}{' per document' * shares.local}"
         )
 
 

@@ -16,14 +16,13 @@ from topica.corpus import Corpus, passages, stack
 from topica.corpus.align import align
 from topica.fitted import adapters, fitting, parts, simulation, starts, storage
 from topica.fitted.fitted_docs import FittedDocs
-from topica.fitted.spec import ModelSpec
 from topica.fitted.posterior import needs_program, sampled_chains, to_arviz
 from topica.fitted.record import Record, prior_name
+from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
-from topica.inference.init import strategies
 from topica.inference.options import Options, check_integer
 from topica.inference.posterior import draws
-from topica.inference.posterior.factors import UNCONSTRAINED, Point, Samples
+from topica.inference.posterior.factors import UNCONSTRAINED, Point
 from topica.inference.runtime import memory
 from topica.inference.svi.fold_in import fold_in
 from topica.inference.tracing.axes import name_axes
@@ -87,6 +86,11 @@ class Fit(Topics):
         return self._model._replace()
 
     @property
+    def doc_topic(self) -> np.ndarray:
+        """Each document's topic shares, (D, K), read-only."""
+        return self._record.doc_topic
+
+    @property
     def estimates(self) -> Mapping[str, np.ndarray]:
         """The value of each latent, param and deterministic site; local ones by document.
 
@@ -144,25 +148,6 @@ class Fit(Topics):
         sites = fold_in(plan, record.factors, record.estimates, rows, outputs)
         shares = adapters.adapt(model.adapter, sites, record.signed)[1]
         return passages.pooled(shares, parents, rows.counts.sum(1))
-
-    def partial_fit(self, corpus: Any) -> "Fit":
-        """The fit after one pass over new documents: a Corpus or texts. This one does not change.
-
-        Words are matched by name, and new ones are ignored. The topics stand for all the documents
-        so far, with recent ones weighing more, and `doc_topic` has the new ones alone. A program
-        that needs all its documents at once is refused.
-        """
-        record = self._record
-        if record.diverging is not None:
-            raise ValueError("partial_fit goes on from an SVI fit, and this one is from NUTS")
-        if "corpora" in record.provenance:
-            raise ValueError("partial_fit goes on from a fit to one corpus, and this has several")
-        documents = align(corpus, record.vocabulary, record.recipe)
-        if not documents.counts.nnz:
-            raise ValueError("the new documents have no word of the fit's vocabulary")
-        updated = fitting.partial_fit(self.model, documents, self._options, record)
-        updated._options, updated.topic_names = self._options, self.topic_names
-        return updated
 
     def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:
         """Posterior draws of each latent and deterministic site, draws first.
@@ -320,7 +305,9 @@ class PartFit(Fit):
     def transform(self, new: Any) -> np.ndarray:
         """Topic shares of new documents like this corpus's, (N, K), as in `Fit.transform`."""
         documents = align(new, self.vocabulary, self._recipe)
-        shares = self._stacked.transform(stack.placed(documents, self._name, self._stacked.vocabulary))
+        shares = self._stacked.transform(
+            stack.placed(documents, self._name, self._stacked.vocabulary)
+        )
         return self._part.topics(self._stacked.topic_word, shares)[1]
 
     def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:

@@ -72,7 +72,7 @@ class FittedDocs:
         return self._frozen("level design", json.dumps([formula, by])).rows.copy()
 
     def terms(self, formula: str, by: str | None = None) -> pd.DataFrame:
-        """(P, P), by term: times coefficients of `design`, it gives them in the metadata's units."""
+        """(P, P), by term: it takes coefficients of `design` to the metadata's own units."""
         if by is None:
             design = self._frozen("design", formula)
         else:

@@ -67,12 +67,16 @@ def _run(
     else:
         choice = starts.continuing(earlier)
     origin, arrays = provenance.describe(model, corpus, options, choice.label)
-    checkpoint = _open_checkpoint(provenance.identify(origin, plan, data, choice.identity), plan, options)
+    checkpoint = _open_checkpoint(
+        provenance.identify(origin, plan, data, choice.identity), plan, options
+    )
     # A checkpoint overwrites the start, so the cheapest will do.
     start = init_to_random if checkpoint and checkpoint.resumes else choice.build()
 
     adapt = partial(adapters.adapt_all, model.adapter, signed=plan.signed)
-    result = driver.fit(Problem(traced.task, plan, data, options, model.seed, start, adapt, checkpoint))
+    result = driver.fit(
+        Problem(traced.task, plan, data, options, model.seed, start, adapt, checkpoint)
+    )
 
     with loop.uninterrupted():
         record = _record(traced, result, origin, arrays)
@@ -107,12 +111,13 @@ def _check_continuable(plan: Plan, data: Data, earlier: Record) -> None:
         name
         for name in plan.routes
         if not plan.sites[name].local
-        and plan.sites[name].shape != np.shape(earlier.estimates.get(name))
+        and plan.sites[name].shape != np.shape(earlier.estimates.get(name, ()))
     ]
     obstacles = {
         "is fitted by black-box SVI": plan.general,
         "has closed-form updates, which need all the documents": plan.closed_form,
-        "chooses its topics from all the documents": plan.moves or "topic_rows" in earlier.provenance,
+        "chooses its topics from all the documents": plan.moves
+        or "topic_rows" in earlier.provenance,
         "cuts its blocks by docs.groups": data.groups is not None,
         f"gives {resized} another shape for these documents": resized,
     }
@@ -204,6 +209,8 @@ def _add_earlier(record: Record, earlier: Record, num_seen: int) -> Record:
     return dataclasses.replace(
         record,
         word_counts=record.word_counts + earlier.word_counts,
-        stop_reason="made one partial pass" if record.stop is Stop.MAX_PASSES else record.stop_reason,
+        stop_reason="made one partial pass"
+        if record.stop is Stop.MAX_PASSES
+        else record.stop_reason,
         provenance=origin,
     )

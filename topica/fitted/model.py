@@ -3,21 +3,17 @@
 import copy
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpyro.infer.autoguide import AutoDelta, AutoGuide, AutoNormal
 
 from topica.corpus import Corpus, passages, stack
 from topica.fitted import fitting, simulation
-from topica.fitted.adapters import Adapter
 from topica.fitted.fit import Fit
 from topica.fitted.spec import ModelSpec
-from topica.fitted.topics import Topics
-from topica.inference.options import Options, check_integer
+from topica.inference.options import Options
 from topica.inference.tracing.docs import CorpusStats
-from topica.inference.tracing.task import Task
 
 
 class Model(ModelSpec):
@@ -171,6 +167,7 @@ class Model(ModelSpec):
         parts = [f"{name}={_brief(value)}" for name, value in shown.items() if value is not None]
         program = [getattr(self.program, "__name__", "program")] if type(self) is Model else []
         return f"{type(self).__name__}({', '.join(program + parts)})"
+
 
 def _brief(value: Any) -> str:
     text = repr(value)

@@ -22,7 +22,9 @@ class Part:
         rows = stack.rows_of(stacked.metadata, name)[0]
         return cls(name, rows, stack.words_of(stacked.vocabulary, name)[0], stacked.signed)
 
-    def topics(self, topic_word: np.ndarray, doc_topic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def topics(
+        self, topic_word: np.ndarray, doc_topic: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Topics (K, V) cut to this corpus's words, and shares (n, K) of its tokens."""
         pair = topic_word[:, self.columns], doc_topic
         return adapters.adapt(lambda _: pair, {}, self.signed)

@@ -29,7 +29,7 @@ def describe(
     modules = {"topica": topica, "jax": jax, "numpyro": numpyro, "numpy": np}
     origin = Provenance(
         model=kind.__name__,
-        built_in=kind.__module__.startswith("topica.models."),
+        built_in=kind.__module__.rpartition(".")[0] == "topica.models",
         needs_model=model.guide is not None or model.adapter is not None or prepares,
         settings={"num_topics": model.num_topics, **encode_settings(model.settings, arrays)},
         options=_saved_options(options, init),

@@ -70,7 +70,9 @@ def write(
         header |= {"parents": stored(record.parents)}
         header |= {"parent_metadata": table(record.parent_metadata)}
     if record.corpus_recipes:
-        recipes = {name: recipe and recipe.to_json() for name, recipe in record.corpus_recipes.items()}
+        recipes = {
+            name: recipe and recipe.to_json() for name, recipe in record.corpus_recipes.items()
+        }
         header |= {"sides": recipes, "side": part}
     if record.arrays:
         header |= {"arrays": {digest: stored(x) for digest, x in record.arrays.items()}}
@@ -133,7 +135,8 @@ def _record(header: dict[str, Any], archive: zipfile.ZipFile) -> Record:
     return Record(
         parents=parents,
         parent_metadata=None if parents is None else decode_table(header["parent_metadata"]),
-        corpus_recipes={name: recipe(saved) for name, saved in header.get("sides", {}).items()} or None,
+        corpus_recipes={name: recipe(saved) for name, saved in header.get("sides", {}).items()}
+        or None,
         arrays={digest: array(name) for digest, name in header.get("arrays", {}).items()},
         **{name: header[name] for name in _PLAIN},
         **{name: frozenset(header[name]) for name in _SETS},  # type: ignore[arg-type]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -293,7 +293,11 @@ class Topics:
 
     @property
     def _has_topics(self) -> bool:
-        return type(self)._require_topics is Topics._require_topics
+        try:
+            self._require_topics()
+        except TypeError:
+            return False
+        return True
 
     def _topic_draws(
         self, num_samples: int, seed: int
@@ -302,6 +306,9 @@ class Topics:
         return repeat((self._topic_word, self._doc_topic), num_samples)
 
     def _sizes(self) -> str:
+        if not self._has_topics:
+            positions = cast(Any, self).positions
+            return f"{len(positions):,} positions, {len(self._vocabulary):,} words"
         docs = "" if self._doc_topic is None else f", {len(self._doc_topic):,} documents"
         return f"{self.num_topics} topics, {len(self._vocabulary):,} words{docs}"
 
@@ -338,7 +345,8 @@ class Topics:
         return [self.topic_number(topic) for topic in topics]
 
     def _require_topics(self) -> None:
-        """A fit that only has positions raises here."""
+        """A result that only has `positions` raises TypeError from `topic_word`, and so here."""
+        _ = self.topic_word
 
     def _require_doc_topic(self, purpose: str) -> np.ndarray:
         if self._doc_topic is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.corpus import Corpus
+from topica.corpus import Corpus, stack
 from topica.corpus.text.lexicon import Lexicon
 
 
@@ -56,13 +56,18 @@ class WordVectors(Mapping[str, np.ndarray]):
             raise ValueError(f"in {name}, the vector of {words[bad[0]]!r} is not finite")
         return cls(words, matrix)
 
-    def matched(self, corpus: Corpus) -> "WordVectors":
-        """Only a corpus's words, in its order.
+    def matched(self, corpus: Corpus, name: str | None = None) -> "WordVectors":
+        """Only a corpus's words, in its order; or of stacked corpora, those of the one `name`d.
 
         A word with no vector of its own takes the mean of those that the corpus counts as it, such
         as its capitalised or unstemmed forms.
         """
-        lexicon = Lexicon(corpus.vocabulary, corpus._recipe)
+        if name is None:
+            lexicon = Lexicon(corpus.vocabulary, corpus._recipe)
+        elif name in (recipes := corpus._sides or {}):
+            lexicon = Lexicon(stack.words_of(corpus.vocabulary, name)[1], recipes[name])
+        else:
+            raise ValueError(f"there is no corpus {name!r}; this one stacks {list(recipes)}")
         sources = {word: [self._rows[word]] for word in lexicon.vocabulary if word in self._rows}
         if len(sources) < len(lexicon.vocabulary) and lexicon.recipe is not None:
             for word, row in self._rows.items():

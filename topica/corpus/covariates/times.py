@@ -37,6 +37,7 @@ Period = str | float | None
 
 
 def check_period(period: Any) -> Period:
+    """The `period` of `Docs.times`, checked."""
     if isinstance(period, str) and period.lower() in PERIODS:
         return period.lower()
     if period is None:

@@ -8,11 +8,8 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from topica.corpus.covariates.columns import as_level, listed
-from topica.fitted.fit import Fit
-from topica.fitted.topics import check_count
-from topica.inference.tracing.docs import Docs, Factor, covariate_key
-from topica.models.parts import normalised
+from topica import Docs, Fit
+from topica.components import as_level, check_integer, listed, normalised
 
 
 def check_content(content: Any) -> str:
@@ -25,7 +22,7 @@ def check_content(content: Any) -> str:
     return content
 
 
-def content_groups(docs: Docs, content: str) -> Factor:
+def content_groups(docs: Docs, content: str) -> Any:
     group = docs.factor(content)
     if group.size == 1:
         raise ValueError(
@@ -45,7 +42,7 @@ def sparse_deviations(name: str, scale: float, *shape: int) -> Array:
     return numpyro.sample(name, dist.Laplace(0.0, scale).expand(shape).to_event())
 
 
-def group_deviations(docs: Docs, num_topics: int, group: Factor, scale: float) -> Array:
+def group_deviations(docs: Docs, num_topics: int, group: Any, scale: float) -> Array:
     """Each group's change to all topics, plus its change to each, (G, K, V)."""
     overall = sparse_deviations("group_deviation", scale, group.size, docs.num_words)
     within = sparse_deviations("interaction", scale, group.size, num_topics, docs.num_words)
@@ -67,8 +64,7 @@ class ContentFit(Fit):
         content = self.model.settings["content"]
         if content is None:
             raise AttributeError("this fit has no groups: give the model content='column'")
-        factor: Any = self._record.covariates[covariate_key("factor", content)]
-        return list(factor.levels)
+        return list(self.fitted_docs.factor(content).levels)
 
     @property
     def topic_word_by_group(self) -> np.ndarray:
@@ -86,7 +82,7 @@ class ContentFit(Fit):
             of the probabilities times `log_ratio`, their part in the groups' Jeffreys divergence,
             since the ratio alone would promote words that the topic hardly uses.
         """
-        groups, count = self.groups, check_count(n, "n")
+        groups, count = self.groups, check_integer("n", n)
         for level in (a, b):
             if as_level(level) not in groups:
                 raise ValueError(f"{level!r} is not a group. The groups are {listed(groups, 30)}.")
@@ -103,8 +99,8 @@ class ContentFit(Fit):
         }
         table = pd.DataFrame(columns, pd.Index(self.vocabulary, name="word"))
         order = np.argsort((second - first) * ratio, kind="stable")
-        sides = [order[sign * ratio[order] > 0][:count] for sign in (1, -1)]
-        return table.iloc[np.concatenate(sides)]
+        ends = [order[sign * ratio[order] > 0][:count] for sign in (1, -1)]
+        return table.iloc[np.concatenate(ends)]
 
     def _by_group(self, codes: Any, topics: int | slice) -> np.ndarray:
         return normalised(self.estimates["topic_word_by_group"][codes, topics].astype(float))

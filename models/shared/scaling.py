@@ -12,22 +12,16 @@ import pandas as pd
 from jax import Array
 from numpyro.distributions import constraints
 
-from topica.corpus import Corpus
-from topica.corpus.covariates.columns import as_level, listed
-from topica.corpus.covariates.registry import freeze
-from topica.fitted.fit import Fit
-from topica.fitted.model import Model
-from topica.fitted.ranking import top_indices
-from topica.fitted.topics import Topics, check_count
-from topica.inference.tracing.docs import Docs, Groups, covariate_key
-from topica.models.first_positions import first_positions
+from topica import Corpus, Docs, Fit, Model, Topics
+from topica.components import as_level, check_integer, listed, read_factor, with_counts
+from topica.models.shared.first_positions import first_positions
 
 DOCUMENT = "(document)"  # the column that makes each document its own author
 DRAWS = 2000
 Z = 1.959964  # a 95% interval
 
 
-def authors(docs: Docs, author: str | None, anchors: Sequence[Any] | None) -> Groups:
+def authors(docs: Docs, author: str | None, anchors: Sequence[Any] | None) -> Any:
     """The authors, checked. Without a column, each document is one."""
     groups = docs.groups(author or DOCUMENT)
     if groups.size < 2:
@@ -42,7 +36,7 @@ def authors(docs: Docs, author: str | None, anchors: Sequence[Any] | None) -> Gr
     return groups
 
 
-def raw_positions(author: Groups) -> Array:
+def raw_positions(author: Any) -> Array:
     """The site `raw_position`, (G,), whose sign and scale are arbitrary."""
     with numpyro.plate("authors", author.size):
         return numpyro.sample("raw_position", dist.Normal(0.0, 1.0))
@@ -70,7 +64,7 @@ class ScalingFit(Fit):
     @property
     def positions(self) -> pd.DataFrame:
         """Each author's `estimate`, its `se`, and a 95% interval from `lower` to `upper`."""
-        sites = self._site_draws(self._position_sites, DRAWS, seed=0)
+        sites = self.site_draws(self._position_sites, DRAWS, seed=0)
         drawn = self._raw_positions(sites)
         centre, unit = self._scale_of(drawn)
         drawn = (drawn - centre) / unit
@@ -93,7 +87,7 @@ class ScalingFit(Fit):
     @property
     def _author_factor(self) -> Any:
         column = self.model.settings["author"] or DOCUMENT
-        return self._record.covariates[covariate_key("factor", column)]
+        return self.fitted_docs.factor(column)
 
     @property
     def _levels(self) -> tuple[Any, ...]:
@@ -159,7 +153,8 @@ class ScaledTopicsFit(ScalingFit):
         gain = self.topic_word_at(1.0) - self.topic_word_at(-1.0)
         words = np.array(self.vocabulary, object)
         scores = {"low": -gain, "neutral": self.topic_word, "high": gain}
-        table = {k: words[top_indices(x, check_count(n, "n"))].tolist() for k, x in scores.items()}
+        n = check_integer("n", n)
+        table = {k: words[np.argsort(-x, kind="stable")[:, :n]].tolist() for k, x in scores.items()}
         return pd.DataFrame({"name": self.topic_names, **table}).rename_axis("topic")
 
 
@@ -185,24 +180,24 @@ class ScalingModel(Model):
             if not pair or len(anchors) != 2 or anchors[0] == anchors[1]:
                 raise ValueError(f"anchors names two authors, (low, high), not {anchors!r}")
             anchors = [as_level(anchor) for anchor in anchors]
-        own = {"author": author, "anchors": anchors, "log_counts": bool(log_counts)}
-        super().__init__(program, num_topics, settings={**own, **settings}, **others)
+        checked = {"author": author, "anchors": anchors, "log_counts": bool(log_counts)}
+        super().__init__(program, num_topics, settings={**checked, **settings}, **others)
 
     def first_values(self, corpus: Corpus, start: Topics) -> dict[str, np.ndarray]:
-        column = self.settings["author"] or DOCUMENT
-        codes = freeze("factor", column, corpus.metadata).encode(corpus.metadata)
-        shares = start._require_doc_topic("A start")
-        found = first_positions(corpus.counts, codes, shares, start.topic_word, self.seed)
-        return dict(zip(("raw_position", "raw_slope"), found, strict=True))
+        codes = np.asarray(read_factor(corpus, self.settings["author"] or DOCUMENT).codes)
+        shares = np.asarray(start.doc_topic)
+        values = first_positions(corpus.counts, codes, shares, start.topic_word, self.seed)
+        return dict(zip(("raw_position", "raw_slope"), values, strict=True))
 
     def prepare(self, corpus: Corpus) -> Corpus:
         """Take round(log(1 + count)) if asked, and without an author make each document one."""
-        counts, metadata = corpus.counts, corpus.metadata
+        counts = corpus.counts
         # Fractions are left for the driver to refuse, since rounding would hide them.
         if self.settings["log_counts"] and not (counts.data % 1).any():
             counts = counts.copy()
             counts.data = np.rint(np.log1p(counts.data)).astype(np.int32)
+        prepared = with_counts(corpus, counts)
         if self.settings["author"] is None:
-            ids = [as_level(label) for label in metadata.index]
-            metadata = metadata.assign(**{DOCUMENT: pd.Categorical(ids, categories=ids)})
-        return Corpus._from_parts(counts, corpus.vocabulary, metadata, corpus._recipe)
+            ids = [as_level(label) for label in corpus.metadata.index]
+            prepared.metadata[DOCUMENT] = pd.Categorical(ids, categories=ids)
+        return prepared

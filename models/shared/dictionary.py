@@ -6,20 +6,19 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-import numpyro.distributions as dist
 import pandas as pd
 from pandas.api.types import is_list_like
 from scipy import sparse
 
-from topica.corpus import Corpus, stack
-from topica.corpus.messages import some
-from topica.corpus.text.lexicon import Lexicon
-from topica.fitted.model import Model
-from topica.fitted.vectors import WordVectors
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import Admixture
-from topica.likelihoods.proposals.counts import unit
-from topica.models.parts import dirichlet_shares, topic_prior
+from topica import Admixture, Corpus, Docs, Model
+from topica.components import (
+    WordVectors,
+    dirichlet_shares,
+    dirichlet_topics,
+    listed,
+    with_counts,
+    word_finder,
+)
 
 NEIGHBOUR = 0.4  # the least cosine at which a word borrows another's translations
 Pairs = list[list[str]]
@@ -45,8 +44,8 @@ def word_pairs(dictionary: Any) -> Pairs:
 
 def columns(pairs: Pairs, names: Sequence[str], find: Callable[[str], int | None]) -> np.ndarray:
     """(pairs, 2): the distinct pairs of which the corpora have both words."""
-    found = {(find(f"{names[0]}:{a}"), find(f"{names[1]}:{b}")) for a, b in pairs}
-    return np.array(sorted(pair for pair in found if None not in pair), int).reshape(-1, 2)
+    located = {(find(f"{names[0]}:{a}"), find(f"{names[1]}:{b}")) for a, b in pairs}
+    return np.array(sorted(pair for pair in located if None not in pair), int).reshape(-1, 2)
 
 
 def matched(given: Pairs, corpus: Corpus, embeddings: Mapping[str, WordVectors]) -> Pairs:
@@ -57,13 +56,13 @@ def matched(given: Pairs, corpus: Corpus, embeddings: Mapping[str, WordVectors])
     if not pairs:
         raise ValueError(
             f"no pair of the dictionary has one word in {names[0]!r} and the other in "
-            f"{names[1]!r}, so nothing links their topics; it starts {some(map(tuple, given))}"
+            f"{names[1]!r}, so nothing links their topics; it starts {listed(map(tuple, given), 5)}"
         )
-    found = columns(pairs, names, find)
+    linked = columns(pairs, names, find)
     for name, vectors in embeddings.items():
         if name not in names:
             raise ValueError(f"embeddings names {name!r}, but the corpora are {names}")
-        pairs += _borrowed(corpus, name, vectors, found)
+        pairs += _borrowed(corpus, name, vectors, linked)
     return pairs
 
 
@@ -84,23 +83,20 @@ class TranslatedLDA(Model):
         pairs, totals = columns(self.dictionary, names, find), corpus.counts.sum(0)
         shares = np.zeros((2, corpus.num_words))
         for share, name in zip(shares, names, strict=True):
-            own = stack.words_of(corpus.vocabulary, name)[0]
-            share[own] = totals[own] / totals[own].sum()
+            words = _columns_of(corpus, name)
+            share[words] = totals[words] / totals[words].sum()
         side = int(np.argmax([shares[i, np.unique(pairs[:, i])].sum() for i in (0, 1)]))
         return {"pairs": pairs[:, [1 - side, side]], "target": shares[side]}
 
     def prepare(self, corpus: Corpus) -> Corpus:
         counts = sparse.csr_array(corpus.counts * (self.settings["target"] == 0))
         counts.eliminate_zeros()
-        return Corpus._from_parts(counts, corpus.vocabulary, corpus.metadata)
+        return with_counts(corpus, counts)
 
 
 def _translated(docs: Docs, num_topics: int, pairs: np.ndarray, target: np.ndarray) -> None:
     """`pairs` are (source, target) columns, and `target` (V,) is that language's word shares."""
-    with numpyro.plate("topics", num_topics):
-        topics = numpyro.sample(
-            "source_topics", dist.Dirichlet(topic_prior(docs, num_topics, None))
-        )
+    topics = dirichlet_topics(docs, num_topics, name="source_topics")
     votes = jnp.full_like(topics, 1e-12).at[:, pairs[:, 1]].add(topics[:, pairs[:, 0]])
     translated = (0.9 * num_topics * votes / votes.sum(0) + 0.1) * target
     numpyro.deterministic("topic_word", jnp.where(target > 0, translated, topics))
@@ -110,24 +106,29 @@ def _translated(docs: Docs, num_topics: int, pairs: np.ndarray, target: np.ndarr
 
 
 def _lookup(corpus: Corpus) -> tuple[list[str], Callable[[str], int | None]]:
-    names = list(corpus._sides or ())
-    if len(names) != 2:
+    names = list(dict.fromkeys(word.partition(":")[0] for word in corpus.vocabulary))
+    if len(names) != 2 or "corpus" not in corpus.metadata:
         raise ValueError('a dictionary links two named corpora, as in fit({"en": a, "zh": b})')
-    return names, stack.lexicon(corpus.vocabulary, None, corpus._sides).find
+    return names, word_finder(corpus)
+
+
+def _columns_of(corpus: Corpus, name: str) -> np.ndarray:
+    return np.flatnonzero([word.startswith(f"{name}:") for word in corpus.vocabulary])
 
 
 def _borrowed(corpus: Corpus, name: str, given: WordVectors, pairs: np.ndarray) -> Pairs:
     """Pairs for one corpus's words that have none: those of the nearest word that has."""
-    sides, (own, words) = corpus._sides or {}, stack.words_of(corpus.vocabulary, name)
-    side, vectors = list(sides).index(name), given.matched(Lexicon(words, sides[name]))
-    own = own[[word in vectors for word in words]]
-    known = np.isin(own, pairs[:, side])
+    side, vectors = _lookup(corpus)[0].index(name), given.matched(corpus, name)
+    words = _columns_of(corpus, name)
+    words = words[[corpus.vocabulary[j].partition(":")[2] in vectors for j in words]]
+    known = np.isin(words, pairs[:, side])
     if not known.any():
         raise ValueError(f"embeddings[{name!r}] has a vector for none of the dictionary's words")
-    rows, found = unit(vectors.whitened), []
+    norms = np.linalg.norm(vectors.whitened, axis=1, keepdims=True)
+    rows, borrowed = vectors.whitened / np.maximum(norms, 1e-30), []
     for i in np.flatnonzero(~known):
         cosines = np.where(known, rows @ rows[i], -1)
         if cosines.max() >= NEIGHBOUR:
-            translations = pairs[pairs[:, side] == own[cosines.argmax()], 1 - side]
-            found += [sorted([own[i], other]) for other in translations]
-    return [[corpus.vocabulary[j].partition(":")[2] for j in pair] for pair in found]
+            translations = pairs[pairs[:, side] == words[cosines.argmax()], 1 - side]
+            borrowed += [sorted([words[i], other]) for other in translations]
+    return [[corpus.vocabulary[j].partition(":")[2] for j in pair] for pair in borrowed]

@@ -32,6 +32,8 @@ def first_positions(
         return (x @ x + np.log(precision).sum() - precision @ slope**2) / 2, -pull
 
     first = 0.3 * np.random.default_rng(seed).standard_normal(len(tokens))
-    found = optimize.minimize(cost, first, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
+    positions = optimize.minimize(
+        cost, first, jac=True, method="L-BFGS-B", options={"maxiter": 200}
+    ).x
     uses = tokens.sum(0)[:, None] * topic_word
-    return found, words(found)[0] * uses / np.maximum(uses.max(0), 1e-30)
+    return positions, words(positions)[0] * uses / np.maximum(uses.max(0), 1e-30)

@@ -1,0 +1,1 @@
+"""The implementation of `topica.components`, which lists the public names."""

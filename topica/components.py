@@ -1,0 +1,55 @@
+"""The pieces from which the built-in models are written, for your models too.
+
+Where a prior's setting is None, topica chooses it from the corpus, and a later version may choose
+better. Give a number to fix it.
+"""
+
+from topica.corpus.covariates.columns import as_level, listed
+from topica.corpus.covariates.times import check_period
+from topica.corpus.messages import warn
+from topica.corpus.text.segmentation import check_sizes as check_passage_size
+from topica.fitted.online import OnlineFit
+from topica.fitted.truncated import TruncatedFit
+from topica.fitted.vectors import WordVectors
+from topica.inference.options import check_integer, check_positive
+from topica.models.components.corpora import read_factor, with_counts, word_finder
+from topica.models.components.keywords import KeywordFit, KeywordModel, keyword_prior
+from topica.models.components.prevalence import PrevalenceFit, check_prevalence, regression
+from topica.models.components.priors import (
+    check_prior,
+    dirichlet_shares,
+    dirichlet_topics,
+    gamma_shares,
+    gamma_topics,
+    logistic_normal_shares,
+    normalised,
+)
+
+__all__ = [
+    "KeywordFit",
+    "KeywordModel",
+    "OnlineFit",
+    "PrevalenceFit",
+    "TruncatedFit",
+    "WordVectors",
+    "as_level",
+    "check_integer",
+    "check_passage_size",
+    "check_period",
+    "check_positive",
+    "check_prevalence",
+    "check_prior",
+    "dirichlet_shares",
+    "dirichlet_topics",
+    "gamma_shares",
+    "gamma_topics",
+    "keyword_prior",
+    "listed",
+    "logistic_normal_shares",
+    "normalised",
+    "read_factor",
+    "regression",
+    "warn",
+    "with_counts",
+    "word_finder",
+]
