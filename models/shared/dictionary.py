@@ -85,8 +85,8 @@ class TranslatedLDA(Model):
         for share, name in zip(shares, names, strict=True):
             words = _columns_of(corpus, name)
             share[words] = totals[words] / totals[words].sum()
-        side = int(np.argmax([shares[i, np.unique(pairs[:, i])].sum() for i in (0, 1)]))
-        return {"pairs": pairs[:, [1 - side, side]], "target": shares[side]}
+        language = int(np.argmax([shares[i, np.unique(pairs[:, i])].sum() for i in (0, 1)]))
+        return {"pairs": pairs[:, [1 - language, language]], "target": shares[language]}
 
     def prepare(self, corpus: Corpus) -> Corpus:
         counts = sparse.csr_array(corpus.counts * (self.settings["target"] == 0))
@@ -118,10 +118,10 @@ def _columns_of(corpus: Corpus, name: str) -> np.ndarray:
 
 def _borrowed(corpus: Corpus, name: str, given: WordVectors, pairs: np.ndarray) -> Pairs:
     """Pairs for one corpus's words that have none: those of the nearest word that has."""
-    side, vectors = _lookup(corpus)[0].index(name), given.matched(corpus, name)
+    language, vectors = _lookup(corpus)[0].index(name), given.matched(corpus, name)
     words = _columns_of(corpus, name)
     words = words[[corpus.vocabulary[j].partition(":")[2] in vectors for j in words]]
-    known = np.isin(words, pairs[:, side])
+    known = np.isin(words, pairs[:, language])
     if not known.any():
         raise ValueError(f"embeddings[{name!r}] has a vector for none of the dictionary's words")
     norms = np.linalg.norm(vectors.whitened, axis=1, keepdims=True)
@@ -129,6 +129,6 @@ def _borrowed(corpus: Corpus, name: str, given: WordVectors, pairs: np.ndarray) 
     for i in np.flatnonzero(~known):
         cosines = np.where(known, rows @ rows[i], -1)
         if cosines.max() >= NEIGHBOUR:
-            translations = pairs[pairs[:, side] == words[cosines.argmax()], 1 - side]
+            translations = pairs[pairs[:, language] == words[cosines.argmax()], 1 - language]
             borrowed += [sorted([words[i], other]) for other in translations]
     return [[corpus.vocabulary[j].partition(":")[2] for j in pair] for pair in borrowed]
