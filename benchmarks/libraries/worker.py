@@ -147,7 +147,8 @@ def fit_tomotopy(task: Task, record: Record) -> Arrays:
     with timed(record, "seconds"):
         model.train(workers=CORES, **task.limit("iterations"))
         topic_word = np.array([model.get_topic_word_dist(k) for k in range(task.num_topics)])
-    return {"topic_word": task.reorder(topic_word, model.used_vocabs)}
+    shares = np.array([document.get_topic_dist() for document in model.docs])
+    return {"topic_word": task.reorder(topic_word, model.used_vocabs), "doc_topic": shares}
 
 
 def fit_gensim(task: Task, record: Record, name: str = "LdaModel") -> Arrays:

@@ -1,0 +1,6 @@
+"""Runs quality/panel.py."""
+
+from quality.panel import main
+
+if __name__ == "__main__":
+    main()
