@@ -82,7 +82,8 @@ class KeywordFit(Fit):
 class KeywordModel(Model):
     """A model whose program takes `keywords`, `num_residual_topics` and `keyword_weight`.
 
-    Its first topics are named by `keywords`, a dict from a name to words, and start from them.
+    Its first topics are named by `keywords`, a dict from a name to words, and start from them,
+    whatever `default_init` is, unless `fit` is given `init`.
     """
 
     result_type = KeywordFit
@@ -120,11 +121,6 @@ class KeywordModel(Model):
             )
         return fit
 
-    def default_init(self, corpus: Corpus, num_topics: int, seed: int) -> np.ndarray:
-        """(K, V) weights as from anchor words, with each named topic's keywords as its anchors."""
-        columns = _columns(self.settings["keywords"], self._finder(corpus))
-        return keyword_topics(corpus._rows, num_topics, columns, seed)
-
     def settings_for_num_topics(self, num_topics: int) -> dict[str, Any]:
         """Another number of topics is another number of residual ones."""
         if num_topics < (named := len(self.settings["keywords"])):
@@ -132,6 +128,14 @@ class KeywordModel(Model):
                 f"the keywords name {named} topics, so the model cannot have {num_topics}"
             )
         return self.settings | {"num_residual_topics": num_topics - named}
+
+    def _default_start(self) -> Any:
+        return self._start_from_keywords
+
+    def _start_from_keywords(self, corpus: Corpus, num_topics: int, seed: int) -> np.ndarray:
+        """(K, V) weights as from anchor words, with each named topic's keywords as its anchors."""
+        columns = _columns(self.settings["keywords"], self._finder(corpus))
+        return keyword_topics(corpus._rows, num_topics, columns, seed)
 
     def _report_missing(self, corpus: Corpus) -> None:
         keywords, find = self.settings["keywords"], self._finder(corpus)

@@ -80,6 +80,9 @@ class ModelSpec:
         """
         return {}
 
+    def _default_start(self) -> Any:
+        return self.default_init
+
     def _replace(self, num_topics: int | None = None, seed: int | None = None) -> Self:
         other = copy.copy(self)
         if num_topics is not None:

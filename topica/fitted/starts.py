@@ -37,8 +37,9 @@ def choose(
     fit_simpler: Callable[[ModelSpec], Topics],
 ) -> Choice:
     """The start that `init` asks for, or else the model's. `corpus` is the prepared one."""
-    init = model.default_init if init is None else init
-    if callable(init) and init == model.default_init:
+    default = model._default_start()
+    init = default if init is None else init
+    if callable(init) and init == default:
         # It may be a whole fit, which one that resumes from a checkpoint can skip.
         def build() -> Start:
             if _accepts(init, model.num_topics, seed=model.seed):
