@@ -22,6 +22,7 @@ from topica.likelihoods.native import csr, loader
 
 DENSE_BYTES = 16 * 2**20  # of a block's dense counts, of which a step makes several copies
 TABLE_BYTES = 32 * 2**20  # of the topics of a block's groups, likewise
+BUSIEST = 2  # times the mean block, beyond which a group is cut into pieces
 CHUNK_DOCS = 4096  # new documents that are inferred at once
 RUN = 64  # the most neighbouring documents that go to a block or a device together
 
@@ -181,11 +182,12 @@ def chunks(data: Data, num_topics: int, limit: int = CHUNK_DOCS) -> Batches:
 
 
 def _by_group(data: Data) -> list[np.ndarray]:
-    """The documents in as few sets as the limit on groups allows, of like numbers of non-zeros."""
+    """The documents in few sets within the limit on groups, of like numbers of non-zeros."""
     if data.groups is None:
         return [np.arange(data.num_docs)]
-    codes = np.unique(data.groups, return_inverse=True)[1]
-    work = np.bincount(codes, np.diff(data.counts.indptr) + 1)
+    codes, sizes = np.unique(data.groups, return_inverse=True)[1], np.diff(data.counts.indptr) + 1
+    codes = _cut_busy(codes, sizes, math.ceil((codes.max() + 1) / data.group_limit))
+    work = np.bincount(codes, sizes)
     count = math.ceil(len(work) / data.group_limit)
     owner, loads = np.zeros(len(work), int), np.zeros(count)
     # Each round gives its heaviest group to the lightest set.
@@ -194,6 +196,19 @@ def _by_group(data: Data) -> list[np.ndarray]:
         loads[owner[dealt]] += work[dealt]
     order = np.argsort(owner[codes], kind="stable")
     return np.split(order, np.cumsum(np.bincount(owner[codes]))[:-1])
+
+
+def _cut_busy(codes: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
+    """New codes, which cut any group with over BUSIEST / `count` of the documents or non-zeros.
+
+    All blocks have the shape of the largest. A piece costs only one more copy of its topics.
+    """
+    members = np.bincount(codes)
+    share = np.maximum(members / len(codes), np.bincount(codes, sizes) / sizes.sum())
+    pieces = np.minimum(np.ceil(share * count / BUSIEST).astype(int), members)
+    rank = np.empty_like(codes)
+    rank[np.argsort(codes, kind="stable")] = np.arange(len(codes))
+    return (np.cumsum(pieces) - pieces)[codes] + rank % pieces[codes]
 
 
 def owners(rows: np.ndarray, num_docs: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import biject_to, constraints
 
@@ -140,6 +141,8 @@ def raise_failed(failed: dict[str, Any]) -> None:
 def _typical(msg: dict[str, Any]) -> Array:
     """The mean, where there is one inside the support; else the origin of unconstrained space."""
     transform, shape = biject_to(msg["fn"].support), msg["fn"].shape(msg["kwargs"]["sample_shape"])
+    if type(unwrap(msg["fn"])) is dist.Dirichlet:  # its stick-breaking bijection is slow to compile
+        return jnp.broadcast_to(msg["fn"].mean, shape)
     origin = transform(jnp.zeros(transform.inverse_shape(shape)))
     try:
         mean = jnp.broadcast_to(msg["fn"].mean, shape)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import svds
 
 from topica.inference.init.cooccurrence import Cooccurrence, anchor_candidates, recover_weights
 from topica.inference.runtime.sharding import sum_over_hosts
@@ -61,6 +60,8 @@ def singular_topics(
     if num_topics == min(counts.shape):  # beyond ARPACK, and no larger than a factor
         _, values, vectors = np.linalg.svd(counts.toarray(), full_matrices=False)
     else:
+        from scipy.sparse.linalg import svds
+
         first = rng.standard_normal(min(counts.shape))
         _, values, vectors = svds(counts.astype(float), num_topics, v0=first)
     topics = (values[:, None] * vectors)[np.argsort(-values)]

@@ -1,4 +1,4 @@
-"""Compiling in the background, into a bounded cache.
+"""Compiling in the background, into bounded caches in memory and on disk.
 
 Entries are keyed by what a program computes, not by which function it is: an edited prior
 compiles again, and another seed or an equal program does not.
@@ -7,14 +7,17 @@ compiles again, and another seed or an equal program does not.
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any, Literal
 
 import jax
+import numpy as np
 
-from topica.inference.runtime import sharding
+from topica.inference.runtime import disk_cache, sharding
 from topica.inference.tracing.program import exclusive
+from topica.likelihoods.native import loader
 
 Work = Literal["sparse", "dense", "brief"]
 CAPACITY = 64  # a fit and its transform use about eight
@@ -24,45 +27,80 @@ _executables: OrderedDict[Hashable, "Executable"] = OrderedDict()
 
 
 class Executable:
-    """Traced here, since NumPyro's handlers are not thread-safe, and compiled on another thread."""
+    """Read from disk; or traced here, since NumPyro is not thread-safe, and compiled on a thread.
 
-    def __init__(self, function: Callable[..., Any], args: Any, work: Work) -> None:
-        # Folding a sum over a constant documents x topics prior takes seconds.
-        options: dict[str, Any] = {"xla_disable_hlo_passes": "constant_folding"}
+    With a `name` that stands for the function in any process, a saved step is not even traced.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], args: Any, work: Work, name: str | None = None
+    ) -> None:
         self._mesh = mesh = sharding.current()
+        self._compiled: Future[Any] = Future()
         if mesh.sharded:
             function, args = mesh.mapped(function, args)
-        if mesh.on_cpu:
-            # Higher levels compile a fifth slower, and the kernel runs no faster.
-            options["xla_backend_optimization_level"] = int(work != "brief")
-            # The older emitters compile twice as fast, but scatter slowly. JAX 0.10 has both.
-            if work != "sparse" and jax.__version_info__ < (0, 11):
-                options["xla_cpu_use_fusion_emitters"] = False
-            # YNNPACK's sums over a leading axis are up to a hundred times slower than XLA's own.
-            if _has_option(*_ONLY_PRODUCTS):
-                options.update([_ONLY_PRODUCTS])
-        lowered = trace(function, *args).lower()
+        saves, path = not mesh.several_hosts and disk_cache.folder() is not None, None
+        if saves and name:
+            # This also registers the native calls, which tracing would have done.
+            kernel = mesh.on_cpu and loader.available() and loader.variant()
+            path = disk_cache.entry(f"{name} {work} {kernel} {sorted(mesh.local)}", mesh.devices)
+            if self._load(path, args, None):
+                return
+        # The text of a step does not say which of its arguments were dropped.
+        lowered = trace(function, *args, keep_unused=saves and not name).lower()
+        text = lowered.as_text()
+        options, self._lapack = _options(mesh.on_cpu, work, text), "@lapack_" in text
         self.shapes = abstract(lowered.out_info)
+        if saves and not name:
+            path = disk_cache.entry(f"{text} {options}", mesh.devices)
+            if self._load(path, args, lowered.out_tree):
+                return
         pool = ThreadPoolExecutor(1)
         self._compiled = pool.submit(self._compile, lowered, options)
+        if path:
+            pool.submit(self._save, path, with_outputs=bool(name))
         pool.shutdown(wait=False)
 
     def __call__(self, *args: Any) -> Any:
-        compiled, alone = self._compiled.result()
+        compiled = self._compiled.result()
         args = self._mesh.placed(args) if self._mesh.sharded else args
-        if not alone:
+        # Devices must meet in one collective at a time. A batched LAPACK call blocks a thread of
+        # XLA's pool while it waits for the others. Either could deadlock beside another thread's.
+        if not (self._mesh.sharded or self._lapack):
             return compiled(*args)
         with _ALONE:
             return jax.block_until_ready(compiled(*args)) if self._mesh.on_cpu else compiled(*args)
 
-    def _compile(self, lowered: Any, options: dict[str, Any]) -> tuple[Any, bool]:
-        """The executable, and whether it could deadlock beside another thread's.
+    def _compile(self, lowered: Any, options: dict[str, Any]) -> Any:
+        return lowered.compile(options)
 
-        Devices must meet in one collective at a time. A batched LAPACK call blocks a thread of
-        XLA's pool while it waits for the others.
-        """
-        alone = self._mesh.sharded or (self._mesh.on_cpu and "@lapack_" in lowered.as_text())
-        return lowered.compile(options), alone
+    def _load(self, path: Path, args: Any, outputs: Any) -> bool:
+        compiled, lapack = disk_cache.load(path, args, self._mesh.devices, outputs)
+        if compiled is None:
+            return False
+        if lapack:  # jaxlib finds the routines only as it lowers a call to one
+            trace(jax.lax.linalg.cholesky, np.eye(2, dtype=np.float32)).lower()
+        self.shapes, self._lapack = abstract(compiled.out_info), lapack
+        self._compiled.set_result(compiled)
+        return True
+
+    def _save(self, path: Path, with_outputs: bool) -> None:
+        disk_cache.save(path, self._compiled.result(), self._lapack, with_outputs)
+
+
+def _options(on_cpu: bool, work: Work, text: str) -> dict[str, Any]:
+    # Folding a sum over a constant documents x topics prior takes seconds.
+    options: dict[str, Any] = {"xla_disable_hlo_passes": "constant_folding"}
+    if on_cpu:
+        # Higher levels compile a fifth slower, and the kernel runs no faster.
+        options["xla_backend_optimization_level"] = int(work != "brief")
+        # The older emitters compile twice as fast, but scatter slowly. JAX 0.10 has both.
+        if (work != "sparse" or "stablehlo.scatter" not in text) and jax.__version_info__ < (0, 11):
+            options["xla_cpu_use_fusion_emitters"] = False
+        # YNNPACK's sums over a leading axis are up to a hundred times slower than XLA's own.
+        if _has_option(*_ONLY_PRODUCTS):
+            options.update([_ONLY_PRODUCTS])
+    return options
 
 
 @cache
@@ -75,10 +113,10 @@ def _has_option(name: str, value: str) -> bool:
     return True
 
 
-def trace(function: Callable[..., Any], *args: Any) -> Any:
+def trace(function: Callable[..., Any], *args: Any, keep_unused: bool = False) -> Any:
     # Accelerators would otherwise multiply float32 matrices in TF32 or bfloat16.
     with jax.default_matmul_precision("highest"), exclusive():
-        return jax.jit(lambda *a: function(*a)).trace(*args)
+        return jax.jit(lambda *a: function(*a), keep_unused=keep_unused).trace(*args)
 
 
 def abstract(tree: Any) -> Any:
@@ -100,7 +138,7 @@ def executable(
     key = key, structure, tuple(leaves), sharding.current().devices
     with exclusive():
         if key not in _executables:
-            _executables[key] = Executable(function, args, work)
+            _executables[key] = Executable(function, args, work, disk_cache.describe(key[:3]))
             if len(_executables) > CAPACITY:
                 _executables.popitem(last=False)
         _executables.move_to_end(key)

@@ -35,10 +35,10 @@ class GradientAccumulation:
     ) -> None:
         shared, local = split(plan, shapes)
         params = Params(shared, (local,) * len(blocks))
+        self.stacked = compilation.call("stack", _stack, blocks, work="brief")
         function = partial(sweep, plan, optimizer.transformation)
-        self.sweep = compilation.executable(
-            ("accumulate", plan.identity, optimizer.key), function, params, params, blocks, *example
-        )
+        key = "accumulate", plan.identity, optimizer.key
+        self.sweep = compilation.executable(key, function, params, params, self.stacked, *example)
 
     def __call__(
         self, state: State, visit: Visit, controls: steps.Controls, noise: Values, start: Array
@@ -49,7 +49,7 @@ class GradientAccumulation:
         for number in range(first, max(last if controls.hold else 0, first + 1)):
             one = controls._replace(steps=np.array([number, last], np.int32))
             at, lookahead, optimizer, info = self.sweep(
-                at, state.params, visit.block, noise, start, optimizer, one
+                at, state.params, self.stacked, noise, start, optimizer, one
             )
         return state._replace(params=at, lookahead=lookahead, optimizer=optimizer), info
 
@@ -59,18 +59,19 @@ def sweep(
     optimizer: Any,
     at: Params,
     previous: Params,
-    blocks: list[Block],
+    blocks: Block,
     noise: Values,
     start: Array,
     optimizer_state: Any,
     controls: steps.Controls,
 ) -> tuple[Params, Params, Any, Info]:
-    """As `steps.update`, for all the `blocks`."""
+    """As `steps.update`, for all the `blocks`, which are stacked."""
     shared, conjugate = at.shared, plan.on(Route.NATURAL, local=False)
     params = {name: shared[name] for name in plan.on(Route.OPTAX)}
     # One draw serves the gradient, the rates and the objective, which then share their tables.
     noise = gradient_steps.shift_noise(shared, noise, controls.steps[0])
 
+    @partial(jax.jit, inline=True)  # so that it is traced once, for its shapes and for the loop
     def visit(block: Block, local: Factors, earlier: Factors) -> tuple[Any, Any]:
         surrogate = Surrogate(plan, block, {**shared, **local})
         expected = surrogate.expect((controls.hold, start))
@@ -92,9 +93,8 @@ def sweep(
         return jax.tree.map(jnp.add, total, sums), updated
 
     count = len(at.local)
-    parts = blocks, at.local, previous.local
-    inputs = [jax.tree.map(lambda *x: jnp.stack(x), *part) for part in parts]
-    shapes = jax.eval_shape(visit, *jax.tree.map(lambda x: x[0], inputs))[0]
+    inputs = blocks, _stack(at.local), _stack(previous.local)
+    shapes = visit.eval_shape(*jax.tree.map(lambda x: x[0], inputs))[0]
     totals, (local, lookahead) = lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), inputs)
     targets, gradient, objective = jax.tree.map(lambda x: x / count, sharding.mean(totals))
 
@@ -131,6 +131,10 @@ def sweep(
         optimizer_state,
         info,
     )
+
+
+def _stack(trees: Any) -> Any:
+    return jax.tree.map(lambda *x: jnp.stack(x), *trees)
 
 
 def _no_search(_: Factors) -> NoReturn:

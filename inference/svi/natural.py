@@ -45,7 +45,12 @@ def update(
 
 def extrapolate(new: Any, old: Any, prior: Any, momentum: Array) -> Any:
     """Carry on from `old` through `new` in log space, never below the prior's concentration."""
-    ahead = jax.tree.map(lambda a, b: a * jnp.clip(a / b, 1 / 3, 3) ** momentum, new, old)
+
+    def carried(now: Array, before: Array) -> Array:
+        # On a CPU, XLA vectorises exp and log but not a power.
+        return now * jnp.exp(momentum * jnp.log(jnp.clip(now / before, 1 / 3, 3)))
+
+    ahead = jax.tree.map(carried, new, old)
     floor = jnp.minimum(new.concentration, prior.concentration)
     return ahead._replace(concentration=jnp.maximum(ahead.concentration, floor))
 

@@ -52,7 +52,7 @@ class ModelStructure:
     topics_shape: tuple[int, ...]  # of a topica likelihood's topics, else empty; see `grouped`
     num_shares: int  # columns of that likelihood's shares
     dense: bool
-    identity: Hashable
+    identity: tuple[Hashable, ...]
 
     @property
     def grouped(self) -> bool:

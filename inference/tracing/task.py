@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from topica.corpus.covariates.columns import Covariate
+from topica.inference.runtime import disk_cache
 from topica.inference.tracing.docs import CorpusStats, Docs
 from topica.inference.tracing.plan import Plan, make_plan
 from topica.inference.tracing.structure import ModelStructure, trace_structure
@@ -36,7 +37,11 @@ class Task:
             def bound(docs: Docs) -> Any:
                 return function(docs, self.num_topics, **self.settings)
 
-            return trace_structure(bound, *shape, self.num_topics, known, self.stats, metadata)
+            found = trace_structure(bound, *shape, self.num_topics, known, self.stats, metadata)
+            if disk_cache.knows(function) and not any(map(callable, self.settings.values())):
+                return found
+            # A trace does not show a derivative rule or a first value that is a function.
+            return dataclasses.replace(found, identity=(*found.identity, disk_cache.UNKNOWN_CODE))
 
         structure, guide = traced(self.program, covariates), None
         if self.guide is not None:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from topica.likelihoods import kernel, kernel_draws, kernel_paths
+from topica.likelihoods import kernel, kernel_draws, kernel_paths, varying
 from topica.likelihoods.kernel import Term
 from topica.likelihoods.layout import SparseCounts
 from topica.likelihoods.native import calls, loader
@@ -63,6 +63,7 @@ def log_mean_sum(
     counts: Any, shares: Array, topics: Array, group: Array | None, term: Term = None
 ) -> Array:
     """The value of `sweep`, whose gradient is one more sweep."""
+    shares, topics = varying.alike((shares, topics), counts)
     if is_native(counts, term, shares, topics):
         return _log_mean_sum(counts, shares, topics, group)
     return kernel.log_mean_sum(_tiled(counts), shares, topics, group, term)
@@ -79,6 +80,7 @@ def information(
 
 def project(counts: Any, topics: Array, group: Array | None) -> Array:
     """counts @ topics.T, of shape (n, K). Topics count as at least -1e30."""
+    topics = varying.alike(topics, counts)
     if is_native(counts, None, topics):
         return _project(counts, jnp.maximum(topics, -1e30), group)
     return kernel.project(_tiled(counts), topics, group)
@@ -93,6 +95,7 @@ def project_back(counts: Any, shares: Array, group: Array | None, like: Array) -
 
 def path_values(counts: Any, levels: Array, topics: Array, paths: np.ndarray) -> Array:
     """Each document's sum of count * log(levels @ topics[path]) on each of `paths`, (n, P)."""
+    levels, topics = varying.alike((levels, topics), counts)
     if is_native(counts, None, levels, topics):
         return _path_values(counts, levels, topics, tuple(map(tuple, paths.tolist())))
     return kernel_paths.path_values(_tiled(counts), levels, topics, paths)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -21,8 +22,6 @@ FLAGS = [
     *("-std=c++17", "-O3", "-shared", "-fvisibility=hidden"),
     *("-ffp-contract=fast", "-fno-math-errno", "-fno-exceptions", "-fno-rtti"),
     *([] if sys.platform == "win32" else ["-fPIC"]),
-    # XLA's header, from the oldest supported jaxlib.
-    *("-isystem", str(HERE / "src" / "xla")),
 ]
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 # As `cc`, zig does not first build a C++ library, which takes minutes and which the kernel never
@@ -54,6 +53,14 @@ def variants() -> list[str]:
     return list(VARIANTS) if platform.machine().lower() in ("x86_64", "amd64") else ["baseline"]
 
 
+def headers() -> Path:
+    """The folder of XLA's C header. An install builds beside the oldest supported jaxlib."""
+    spec = importlib.util.find_spec("jaxlib")
+    if spec is None or not spec.submodule_search_locations:
+        raise BuildError("jaxlib, which has XLA's header, is not installed")
+    return Path(spec.submodule_search_locations[0], "include", "xla", "ffi", "api")
+
+
 def find_compiler() -> list[str] | None:
     """The first command that builds a library from C++17 with GCC's vector extensions."""
     given = shlex.split(os.environ.get("CXX", ""), posix=sys.platform != "win32")
@@ -73,15 +80,18 @@ def build(folder: Path = HERE, flags: Sequence[str] = ()) -> list[Path]:
     """Compile a library for each instruction set into `folder`, in place of any older ones."""
     if (compiler := find_compiler()) is None:
         raise BuildError("there is no C++ compiler; install GCC or Clang, or `pip install ziglang`")
+    command = [*compiler, *FLAGS, "-isystem", str(headers())]
     files = [str(path) for path in sources() if path.suffix == ".cc"]
     built = [folder / library_name(variant) for variant in variants()]
     folder.mkdir(parents=True, exist_ok=True)
     # A running process may have the old file mapped, so it is replaced and never written over.
-    with tempfile.TemporaryDirectory(dir=folder) as work:
-        for variant, path in zip(variants(), built, strict=True):
-            output = Path(work) / path.name
-            _run([*compiler, *FLAGS, *VARIANTS[variant], *flags, *files, "-o", str(output)])
-            output.replace(path)
+    with tempfile.TemporaryDirectory(dir=folder) as work, ThreadPoolExecutor() as pool:
+
+        def make(variant: str, path: Path) -> None:
+            _run([*command, *VARIANTS[variant], *flags, *files, "-o", str(Path(work, path.name))])
+            Path(work, path.name).replace(path)
+
+        list(pool.map(make, variants(), built))
     for stale in set(folder.glob("kernel-*")) - set(built):
         stale.unlink()
     return built

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from topica.likelihoods import varying
 from topica.likelihoods.native import loader
 from topica.likelihoods.native.csr import CsrCounts, padded
 
@@ -133,7 +134,8 @@ def _call(name: str, shapes: list[Any], *args: Any) -> Any:
     if loader.variant() is None:
         raise loader.Unavailable("these counts are laid out for the native kernel, which is absent")
     results = [jax.ShapeDtypeStruct(x, np.float32) for x in shapes]
-    return jax.ffi.ffi_call(f"topica_{name}", results, vmap_method="sequential")(*args)
+    call = jax.ffi.ffi_call(f"topica_{name}", results, vmap_method="sequential")
+    return varying.alike(call(*varying.alike(args)), args)
 
 
 def _untabled(table: Array, like: Array) -> Array:

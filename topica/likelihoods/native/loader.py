@@ -41,7 +41,7 @@ def variant() -> str | None:
 def _load() -> str | None:
     try:
         return register(build.HERE, baseline=os.environ.get("TOPICA_KERNEL") == "baseline")
-    except (Unavailable, OSError, jax.errors.JaxRuntimeError) as error:
+    except (Unavailable, build.BuildError, OSError, jax.errors.JaxRuntimeError) as error:
         # Logged, since the results are the same, and -W error should not stop the fit.
         logging.getLogger("topica").warning(
             "topica is using its slower jax.numpy kernel, because %s. To build the native one, "
@@ -76,7 +76,7 @@ def _open(folder: Path, name: str) -> ctypes.CDLL:
 
 
 def _jaxlib_api() -> tuple[int, ...]:
-    header = Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h").read_text("utf-8")
+    header = (build.headers() / "c_api.h").read_text("utf-8")
     found = dict(re.findall(r"#define XLA_FFI_API_(MAJOR|MINOR) (\d+)", header))
     if len(found) != 2:
         raise Unavailable("jaxlib does not state the version of XLA's interface")
