@@ -218,11 +218,11 @@ def _read(path: Path) -> Part:
     )
 
 
-def saved_version(path: Any) -> int | None:
-    """The format version of the file at `path`, if it is a checkpoint."""
+def saved_identity(path: Any) -> dict[str, Any] | None:
+    """The identity in the file at `path`, if that is a checkpoint."""
     try:
         with np.load(Path(path).expanduser(), allow_pickle=False) as saved:
-            return int(json.loads(saved["header"].tobytes())["version"])
+            return dict(json.loads(saved["header"].tobytes())["identity"])
     except _DAMAGE:
         return None
 

@@ -1,22 +1,17 @@
 """The correlated topic model."""
 
-import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 
 from topica import Admixture, Docs, Fit, Model
-from topica.components import check_prior, dirichlet_topics, logistic_normal_shares
-from topica.models.shared.default_priors import default_eta
-
-
-def smoothing(docs: Docs, num_topics: int, eta: float | None) -> float:
-    """`eta`, or its default under logistic-normal shares."""
-    return eta or default_eta(docs, num_topics, 0.6)
+from topica.components import check_prior, dirichlet_topics, hyperparameter, logistic_normal_shares
 
 
 def ctm(docs: Docs, num_topics: int, eta: float | None) -> None:
-    topics = dirichlet_topics(docs, num_topics, smoothing(docs, num_topics, eta))
-    shares = logistic_normal_shares(docs, numpyro.param("mean", jnp.zeros(num_topics)))
+    topics = dirichlet_topics(docs, num_topics, eta)
+    mean = hyperparameter("mean", None, dist.Normal(0.0, 1.0).expand([num_topics]), 0.0)
+    shares = logistic_normal_shares(docs, mean)
     with docs.plate():
         numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
 
@@ -52,7 +47,7 @@ class CTM(Model):
     ----------
     num_topics : int
     eta : float, optional
-        The topics' prior: by default 0.6, or less for a large vocabulary or a small corpus.
+        The topics' prior. If absent, it is learned.
     seed : int
 
     References

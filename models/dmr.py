@@ -10,9 +10,10 @@ from topica.components import (
     check_prevalence,
     check_prior,
     dirichlet_topics,
+    hyperparameter,
+    log_normal,
     regression,
 )
-from topica.models.shared.default_priors import first_alpha
 
 
 def dmr(
@@ -24,8 +25,8 @@ def dmr(
     eta: float | None,
 ) -> None:
     topics = dirichlet_topics(docs, num_topics, eta)
-    alpha = alpha or first_alpha(num_topics)
-    prior = alpha * jnp.exp(regression(docs, num_topics, prevalence, effect_scale))
+    scale = hyperparameter("alpha", alpha, log_normal(0.2, 1.5))
+    prior = scale * jnp.exp(regression(docs, num_topics, prevalence, effect_scale))
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Dirichlet(prior))
         numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
@@ -51,7 +52,7 @@ class DMR(Model):
     effect_scale : float
         The prior's standard deviation for the effect of one standard deviation of a term.
     alpha : float, optional
-        The concentration that the intercepts multiply: by default 1, or 20 / K if that is less.
+        The concentration that the intercepts multiply. If absent, it is learned.
     eta : float, optional
         As in `LDA`.
     seed : int

@@ -7,7 +7,6 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
-from numpyro.distributions import constraints
 from scipy.special import softmax
 
 from topica import LDA, Admixture, Docs, Fit, Model
@@ -17,6 +16,8 @@ from topica.components import (
     check_prior,
     dirichlet_shares,
     gamma_topics,
+    hyperparameter,
+    log_normal,
     normalised,
 )
 
@@ -35,9 +36,9 @@ def dtm(
     slices = docs.times(time, period)
     modes = walk_modes(slices.elapsed, slices.sizes)
     weights = gamma_topics(docs, num_topics, eta, name="weights")
-    spread = jnp.full(num_topics, drift or 0.5)
-    if drift is None:
-        spread = numpyro.param("drift", spread, constraint=constraints.positive)
+    spread = jnp.full(
+        num_topics, hyperparameter("drift", drift, log_normal(0.5, 1.5, num_topics), 0.5)
+    )
     shape = num_topics, modes.shape[1], docs.num_words
     steps = numpyro.sample("steps", dist.Normal(0.0, 1.0).expand(shape).to_event())
     topics = weights * jnp.exp(jnp.einsum("tj,kjv->tkv", modes, spread[:, None, None] * steps))

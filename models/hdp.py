@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.distributions import constraints
 
 from topica import Admixture, Docs, Fit, Model
 from topica.components import (
@@ -15,6 +14,8 @@ from topica.components import (
     check_positive,
     check_prior,
     dirichlet_topics,
+    hyperparameter,
+    log_normal,
 )
 
 FLOOR = 1e-5  # of a document's prior for a topic: a long product of sticks underflows
@@ -33,7 +34,7 @@ def hdp(
         sticks = numpyro.sample("sticks", dist.Beta(1.0, concentration))
     left = jnp.exp(jnp.cumsum(jnp.pad(jnp.log1p(-sticks), (1, 0))))
     weights = numpyro.deterministic("weights", jnp.append(sticks, 1.0) * left)
-    total = alpha or numpyro.param("alpha", jnp.ones(()), constraint=constraints.positive)
+    total = hyperparameter("alpha", alpha, log_normal(2.0, 1.5), 1.0)
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Dirichlet(total * weights + FLOOR))
         numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)
@@ -80,7 +81,7 @@ class HDP(Model):
     alpha : float, optional
         The documents' concentration. If absent, it is learned: ``fit.estimates["alpha"]``.
     eta : float, optional
-        The topics' prior: by default 0.4, or less for a large vocabulary or a small corpus.
+        The topics' prior. If absent, it is learned.
     seed : int
 
     References

@@ -119,7 +119,7 @@ class HLDA(Model):
     alpha : float
         The prior of a document's shares of the levels.
     eta : float, optional
-        The topics' prior: by default 0.4, or less for a large vocabulary or a small corpus.
+        The topics' prior. If absent, it is learned.
     seed : int
 
     References

@@ -28,7 +28,7 @@ class LDA(Model):
     alpha : float, optional
         The documents' prior. If absent, one value per topic is learned: ``fit.estimates["alpha"]``.
     eta : float, optional
-        The topics' prior: by default 0.4, or less for a large vocabulary or a small corpus.
+        The topics' prior. If absent, it is learned.
     seed : int
 
     References

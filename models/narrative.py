@@ -3,12 +3,10 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
-from numpyro.distributions import constraints
 from scipy import sparse, special
 
 from topica import Admixture, Corpus, Docs, Fit, Mixture, Model
@@ -18,6 +16,8 @@ from topica.components import (
     check_positive,
     check_prior,
     dirichlet_topics,
+    hyperparameter,
+    log_normal,
 )
 
 POSITIONS = np.linspace(0, 1, 101)
@@ -28,7 +28,7 @@ def narrative(
 ) -> None:
     topics = dirichlet_topics(docs, num_topics, eta)
     prevalence = smooth_prevalence(docs, num_topics, df, roughness)
-    concentration = numpyro.param("concentration", jnp.ones(()), constraint=constraints.positive)
+    concentration = hyperparameter("concentration", None, log_normal(2.0, 1.5), 1.0)
     with docs.plate():
         shares = numpyro.sample("doc_topic", dist.Dirichlet(concentration * prevalence))
         numpyro.sample("words", Admixture(shares, topics), obs=docs.counts)

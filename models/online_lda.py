@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from topica import LDA, Corpus, Fit
+from topica import LDA, Fit
 from topica.components import OnlineFit
 
 BATCH_SIZE, TOL = 2048, 1e-3
@@ -29,7 +29,3 @@ class OnlineLDA(LDA):
     ) -> Fit:
         """As `Model.fit`, in batches of 2,048 and with a looser `tol`."""
         return super().fit(corpus, batch_size=batch_size, tol=tol, **options)
-
-    def settings_for(self, corpus: Corpus) -> dict[str, Any]:
-        """The default `eta` ignores the corpus's size, which `partial_fit` changes."""
-        return self.settings | {"eta": self.settings["eta"] or min(0.4, 2000 / corpus.num_words)}

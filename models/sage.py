@@ -21,7 +21,7 @@ def sage(
     num_topics: int,
     content: str,
     topic_scale: float,
-    content_scale: float,
+    content_scale: float | None,
     alpha: float | None,
 ) -> None:
     group = content_groups(docs, content)
@@ -77,14 +77,14 @@ class SAGE(Model):
         *,
         content: str,
         topic_scale: float = 1.0,
-        content_scale: float = 0.4,
+        content_scale: float | None = None,
         alpha: float | None = None,
         seed: int = 0,
     ) -> None:
         settings = {
             "content": check_content(content),
             "topic_scale": check_positive("topic_scale", topic_scale),
-            "content_scale": check_positive("content_scale", content_scale),
+            "content_scale": check_prior("content_scale", content_scale),
             "alpha": check_prior("alpha", alpha),
         }
         super().__init__(sage, num_topics, seed=seed, settings=settings)

@@ -8,11 +8,10 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
-from numpyro.distributions import constraints
 from scipy import stats
 
 from topica import PF, Docs, PoissonFactors
-from topica.components import gamma_shares, gamma_topics
+from topica.components import gamma_shares, gamma_topics, hyperparameter, log_normal
 from topica.models.pf import gamma_priors
 from topica.models.shared.scaling import (
     DOCUMENT,
@@ -38,7 +37,7 @@ def stbs(
     group, design = authors(docs, author, anchors), docs.design(covariates, by=author or DOCUMENT)
     weights = gamma_topics(docs, num_topics, eta, rate, name="weights")
     slope, unit = scaled_slopes(docs, num_topics), dist.Normal(0.0, 1.0)
-    spread = numpyro.param("spread", 0.3, constraint=constraints.positive)
+    spread = hyperparameter("spread", None, log_normal(0.3, 1.0), 0.3)
     position = _by_topic(
         design,
         raw_position=raw_positions(group),

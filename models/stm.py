@@ -7,7 +7,6 @@ import pandas as pd
 from topica import Admixture, Docs, Model
 from topica.components import (
     PrevalenceFit,
-    check_positive,
     check_prevalence,
     check_prior,
     dirichlet_topics,
@@ -15,7 +14,7 @@ from topica.components import (
     logistic_normal_shares,
     regression,
 )
-from topica.models.ctm import CTMFit, smoothing
+from topica.models.ctm import CTMFit
 from topica.models.shared.content import (
     ContentFit,
     check_content,
@@ -31,18 +30,16 @@ def stm(
     prevalence: str | None,
     content: str | None,
     effect_scale: float,
-    content_scale: float,
+    content_scale: float | None,
     eta: float | None,
 ) -> None:
     mean = regression(docs, num_topics, prevalence, effect_scale)
     shares = logistic_normal_shares(docs, mean)
     if content is None:
-        words = Admixture(
-            shares, dirichlet_topics(docs, num_topics, smoothing(docs, num_topics, eta))
-        )
+        words = Admixture(shares, dirichlet_topics(docs, num_topics, eta))
     else:
         group = content_groups(docs, content)
-        weights = gamma_topics(docs, num_topics, smoothing(docs, num_topics, eta), name="weights")
+        weights = gamma_topics(docs, num_topics, eta, name="weights")
         topics = weights * jnp.exp(group_deviations(docs, num_topics, group, content_scale))
         report_topics(topics)
         words = Admixture(shares, topics, group=group.codes, normalize=True)
@@ -85,8 +82,8 @@ class STM(Model):
         A metadata column whose levels word the topics differently.
     effect_scale : float
         The prior's standard deviation for the effect of one standard deviation of a term.
-    content_scale : float
-        The prior's mean size for a group's change to a word's logit.
+    content_scale : float, optional
+        The prior's mean size for a group's change to a word's logit. If absent, it is learned.
     eta : float, optional
         As in `CTM`.
     seed : int
@@ -109,7 +106,7 @@ class STM(Model):
         prevalence: str | None = None,
         content: str | None = None,
         effect_scale: float = 1.0,
-        content_scale: float = 0.4,
+        content_scale: float | None = None,
         eta: float | None = None,
         seed: int = 0,
     ) -> None:
@@ -117,7 +114,7 @@ class STM(Model):
         settings = check_prevalence(formula, effect_scale) | {
             "prevalence": prevalence,
             "content": None if content is None else check_content(content),
-            "content_scale": check_positive("content_scale", content_scale),
+            "content_scale": check_prior("content_scale", content_scale),
             "eta": check_prior("eta", eta),
         }
         super().__init__(stm, num_topics, seed=seed, settings=settings)

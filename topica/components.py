@@ -1,7 +1,6 @@
 """The pieces from which the built-in models are written, for your models too.
 
-Where a prior's setting is None, topica chooses it from the corpus, and a later version may choose
-better. Give a number to fix it.
+Where a prior's setting is None, it is learned under a broad hyperprior. Give a number to fix it.
 """
 
 from topica.corpus.covariates.columns import as_level, listed
@@ -21,6 +20,8 @@ from topica.models.components.priors import (
     dirichlet_topics,
     gamma_shares,
     gamma_topics,
+    hyperparameter,
+    log_normal,
     logistic_normal_shares,
     normalised,
 )
@@ -43,8 +44,10 @@ __all__ = [
     "dirichlet_topics",
     "gamma_shares",
     "gamma_topics",
+    "hyperparameter",
     "keyword_prior",
     "listed",
+    "log_normal",
     "logistic_normal_shares",
     "normalised",
     "read_factor",

@@ -96,6 +96,8 @@ def measure(args: argparse.Namespace, name: str, model: str, library: str, seed:
         task["function"] = ours
     task |= {"counts": train, "vocabulary": words, "metadata": metadata, "model": model}
     task |= {"implementation": library, "num_topics": case.num_topics, "seed": seed}
+    if library == "tomotopy":
+        task["iterations"] = 1000  # its default is 10
     python = args.rust_python if library == "rust" else None
     ((record, arrays),) = harness.run_untimed([task], python)
     row = dict(zip(KEYS, (name, model, library, seed), strict=True))

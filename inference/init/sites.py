@@ -75,6 +75,7 @@ def unconstrain(plan: Plan, block: Block, fitted: Factors, fresh: Factors) -> Fa
         return shared | jax.tree.map(lambda x, y: jnp.where(jnp.isfinite(x), x, y), raw, first)
 
     shared = {name: fitted[name] for name in plan.routes if not plan.sites[name].local}
+    shared |= {name: fresh[name] for name in plan.on(Route.FIXED)}
     shared = jax.tree.map(lambda x: np.asarray(x, block.weight.dtype), shared)
     return compilation.call(
         ("unconstrain", plan.identity), build, block, shared, fresh, work="brief"
@@ -138,8 +139,10 @@ def raise_failed(failed: dict[str, Any]) -> None:
 
 
 def _typical(msg: dict[str, Any]) -> Array:
-    """The mean, where there is one inside the support; else the origin of unconstrained space."""
+    """The program's first value; or the mean, if it is inside the support; or else the origin."""
     transform, shape = biject_to(msg["fn"].support), msg["fn"].shape(msg["kwargs"]["sample_shape"])
+    if (first := msg["infer"].get("init_value")) is not None:
+        return jnp.broadcast_to(jnp.asarray(first, float), shape)
     origin = transform(jnp.zeros(transform.inverse_shape(shape)))
     try:
         mean = jnp.broadcast_to(msg["fn"].mean, shape)
@@ -166,7 +169,7 @@ def _factor(plan: Plan, site: Site, msg: dict[str, Any]) -> Any:
         return Point(value)
     if site.tree is None:
         value = site.held(biject_to(support_of(msg)).inv(msg["value"])).astype(float)
-    if site.kind == "param" or plan.point:
+    if site.kind == "param" or plan.point or (site.hyperparameter and not site.local):
         return Raw(value)
     if route is Route.NEWTON:
         root = FIRST_SCALE * jnp.eye(math.prod(site.raw_shape))

@@ -16,6 +16,7 @@ from topica.inference.checkpoint import Part
 from topica.inference.data import blocks
 from topica.inference.data.schedules import Full
 from topica.inference.mcmc import budget, gibbs, relabelling
+from topica.inference.mcmc.diagnostics import Chains, find_problems
 from topica.inference.mcmc.updates import Update, find_obstacle, plan_sweep
 from topica.inference.options import Options
 from topica.inference.posterior.draws import factor_draws
@@ -199,7 +200,7 @@ class Gibbs:
             if total / count < LEAST_ACCEPTANCE and sweeps >= gibbs.GLOBAL_EVERY
         ]
         if self.problem.options.method == "gibbs":
-            doubts += relabelling.problems(relabelling.Chains(draws, diverging))
+            doubts += find_problems(Chains(draws, diverging))
         if stop.aborted:
             doubts.insert(0, "it diverged" if stop is Stop.DIVERGED else "it was interrupted")
         elif doubts:

@@ -16,7 +16,8 @@ from numpyro.infer import NUTS
 
 from topica.inference.data import blocks
 from topica.inference.loop import progress_bar, uninterrupted
-from topica.inference.mcmc.relabelling import Chains, align, problems
+from topica.inference.mcmc.diagnostics import Chains, find_problems
+from topica.inference.mcmc.relabelling import align
 from topica.inference.options import Options
 from topica.inference.posterior.factors import Dirichlet, Factors, Point, Samples, conjugate_prior
 from topica.inference.problem import Problem, Result, Run, Stage, Stop
@@ -68,7 +69,7 @@ def _pool(problem: Problem, svi: Result, chains: Chains) -> Result:
     factors: Factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
     for name, x in chains.draws.items():
         factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if plan.sites[name].local else x)
-    doubts, drawn = problems(chains), chains.diverging.shape[1]
+    doubts, drawn = find_problems(chains), chains.diverging.shape[1]
     stop = Stop.UNMIXED if doubts else Stop.CONVERGED
     if drawn < options.num_samples:
         stop, doubts = Stop.INTERRUPTED, ["it was interrupted", *doubts]

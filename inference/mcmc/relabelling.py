@@ -1,19 +1,11 @@
-"""Pooling chains: aligning topic labels and signs, and saying when the chains disagree."""
+"""Aligning the topic labels and signs of draws, so that they can be pooled."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
-from numpyro.diagnostics import split_gelman_rubin
 from scipy.optimize import linear_sum_assignment
 
-R_HAT_LIMIT = 1.05  # for the 99th percentile of a site's values
 Arrays = tuple[np.ndarray, np.ndarray]
-
-
-class Chains(NamedTuple):
-    draws: dict[str, np.ndarray]  # (chains, draws, ...) for latent and deterministic sites
-    diverging: np.ndarray  # (chains, draws)
 
 
 def align(
@@ -56,26 +48,6 @@ def relabel(
 ) -> dict[str, np.ndarray]:
     """The sites' values with their topics in this order."""
     return {n: _relabel(x, axes[n], order, (signs or {}).get(n)) for n, x in sites.items()}
-
-
-def problems(chains: Chains) -> list[str]:
-    """Reasons not to trust the draws."""
-    reasons = []
-    if count := int(chains.diverging.sum()):
-        reasons.append(f"{count} of {chains.diverging.size} transitions diverged")
-    if chains.diverging.shape[1] < 4:
-        return [*reasons, "there are too few draws to compute R-hat"]
-    worst = {}
-    for name, x in chains.draws.items():
-        flat = x.reshape(*x.shape[:2], -1)
-        # Among thousands of values, the largest R-hat is high by chance alone.
-        with np.errstate(all="ignore"):
-            r_hat = split_gelman_rubin(flat[..., np.ptp(flat, axis=(0, 1)) > 0])
-        worst[name] = float(np.quantile(np.nan_to_num(r_hat, nan=1.0), 0.99)) if r_hat.size else 1.0
-    name = max(worst, key=worst.__getitem__)
-    if worst[name] > R_HAT_LIMIT:
-        reasons.append(f"R-hat reaches {worst[name]:.3g} in site {name!r}, so the chains disagree")
-    return reasons
 
 
 def _relabel(

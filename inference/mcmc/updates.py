@@ -31,6 +31,8 @@ class Sweep:
             return f"with {self.collapses[name]!r} integrated out"
         if self.updates[name] is Update.CONJUGATE:
             return ""
+        if self.plan.sites[name].hyperparameter:
+            return ""
         return self.plan.reasons[name] or "it reaches the likelihood through a sum"
 
 

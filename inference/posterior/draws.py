@@ -99,4 +99,4 @@ def _draw(factor: Any, rng: np.random.Generator) -> np.ndarray:
     if isinstance(factor, Laplace):
         noise = rng.standard_normal((*factor.root.shape[:2], 1)).astype(factor.root.dtype)
         return factor.loc + (factor.root @ noise).reshape(factor.loc.shape)
-    return factor.value
+    return factor[0]  # a Point, or a Raw

@@ -16,7 +16,7 @@ from jax import Array, lax
 from topica.inference.data.schedules import Visit
 from topica.inference.posterior.factors import Factors
 from topica.inference.runtime import compilation, sharding
-from topica.inference.svi import gradient_steps, natural, newton, steps
+from topica.inference.svi import concentrations, gradient_steps, natural, newton, steps
 from topica.inference.svi.state import Info, Optimizer, Params, State, finite, split
 from topica.inference.svi.surrogate import Surrogate
 from topica.inference.tracing.docs import Block
@@ -118,7 +118,7 @@ def sweep(
         learned, optimizer_state = jax.tree.map(
             partial(jnp.where, stepping), moved, (params, optimizer_state)
         )
-        new |= learned
+        new |= concentrations.cap(plan, learned, blocks[0])
 
     def unstacked(tree: Factors) -> tuple[Factors, ...]:
         return tuple(jax.tree.map(lambda x, i=i: x[i], tree) for i in range(count))

@@ -78,7 +78,7 @@ class BlackBoxSVI(Algorithm):
             site = self.plan.all_sites[name]
             if name == "topic_word" and site.shape == start.topics.shape and site.positive:
                 loc = _unconstrained(start.topics, site.support is type(constraints.simplex))
-            elif site.kind == "latent":
+            elif site.kind == "latent" and not site.hyperparameter:
                 loc = np.asarray(factor.loc) + JITTER * rng.standard_normal(factor.loc.shape)
             else:
                 continue

@@ -75,7 +75,12 @@ class CoordinateAscent(Algorithm):
             params = map_estimate.first_params(plan, params, start.topics)
             return State(params, Counters(), rng.bit_generator.state)
         for name, factor in shared.items():
-            if isinstance(factor, Normal | Raw) and plan.sites[name].kind == "latent":
+            site = plan.sites[name]
+            if (
+                isinstance(factor, Normal | Raw)
+                and site.kind == "latent"
+                and not site.hyperparameter
+            ):
                 jitter = JITTER * rng.standard_normal(factor.loc.shape, np.float32)
                 shared[name] = factor._replace(loc=np.asarray(factor.loc) + jitter)
         optimizer = self.optimizer_init(self._learned(shared))

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from topica.inference.posterior.factors import Factors, Laplace, Normal
 from topica.inference.runtime import sharding
+from topica.inference.svi import concentrations
 from topica.inference.svi.surrogate import ExpectedCounts, Surrogate, antithetic_mean
 from topica.inference.tracing.plan import Route
 from topica.inference.tracing.program import Values
@@ -111,7 +112,8 @@ def update(
 
     def body(number: Array, carry: tuple[Factors, Any]) -> tuple[Factors, Any]:
         cost = loss(surrogate, expected, shift_noise(params, noise, number), local_draws)
-        return step(optimizer, sharding.pooled(cost), *carry, lr_scale)
+        new, state = step(optimizer, sharding.pooled(cost), *carry, lr_scale)
+        return concentrations.cap(surrogate.plan, new, surrogate.block), state
 
     return lax.fori_loop(*steps, body, (params, state))
 

@@ -11,7 +11,7 @@ from topica.inference.svi.state import Diverged, generator
 
 def start(run: Run) -> Run:
     algorithm, first = run.algorithm, run.start.result()
-    params = algorithm.prior_params(first.values)
+    params = algorithm.prior_params(first.values, first.num_seen)
     return replace(run, state=algorithm.init(params, first, generator(algorithm.rng_state)))
 
 

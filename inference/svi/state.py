@@ -16,6 +16,7 @@ from topica.inference.init.strategies import InitialValues
 from topica.inference.options import Options
 from topica.inference.posterior.factors import Factors
 from topica.inference.runtime import compilation, sharding
+from topica.inference.svi import concentrations
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan
 
@@ -100,7 +101,9 @@ class Algorithm(ABC):
 
     def __init__(self, plan: Plan, schedule: Schedule, options: Options, seed: int) -> None:
         self.plan, self.schedule, self.options, self.seed = plan, schedule, options, seed
-        self.shapes = sites.initializer(plan, schedule.batches.blocks[0], {}).shapes[0]
+        known = concentrations.first_factors(plan)
+        others = sites.initializer(plan, schedule.batches.blocks[0], known).shapes[0]
+        self.shapes = others | compilation.abstract(known)
 
     @abstractmethod
     def init(self, params: Params, start: InitialValues, rng: np.random.Generator) -> State:
@@ -124,11 +127,12 @@ class Algorithm(ABC):
         """Each block, with its documents' final factors."""
         return zip(self.schedule.blocks(), state.params.local, strict=True)
 
-    def prior_params(self, values: Mapping[str, np.ndarray]) -> Params:
+    def prior_params(self, values: Mapping[str, np.ndarray], num_seen: int = 0) -> Params:
         """Factors near the priors' means, or for the sites in `values` at those."""
         plan, batches = self.plan, self.schedule.batches
         first, count = batches.blocks[0], len(batches.blocks)
-        shared, local = split(plan, sites.init_factors(plan, first, {}, self.seed))
+        known = concentrations.first_factors(plan, num_seen)
+        shared, local = split(plan, known | sites.init_factors(plan, first, known, self.seed))
         for name, value in values.items():
             loc = getattr(shared.get(name), "loc", None)
             if loc is None or loc.size != np.size(value):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpyro.distributions as dist
+from numpyro.distributions import constraints
 
 from topica.inference.tracing.dependence import COUNTS, OTHER_DOCUMENTS, Flow
 from topica.inference.tracing.program import Site
@@ -23,6 +24,7 @@ class Route(StrEnum):
     MULTIPLICATIVE = "multiplicative"
     SVI = "svi"
     GUIDE = "guide"
+    FIXED = "fixed"
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,18 @@ class Plan:
     def moves(self) -> bool:
         """Whether the program asks for topics to be merged, deleted and split."""
         return any(site.moves for site in self.sites.values())
+
+    @property
+    def concentrations(self) -> dict[str, str]:
+        """Each hyperparameter that scales a conjugate site's concentration, with that site."""
+        return {
+            name: reader
+            for reader in self.on(Route.NATURAL, Route.DAMPED)
+            if (flow := self.structure.flows[reader].get("concentration"))
+            for name, site in self.sites.items()
+            if name in flow.linear and site.hyperparameter and not (site.has_init or site.local)
+            if site.support is type(constraints.positive)
+        }
 
     @property
     def normalizes(self) -> bool:
@@ -179,6 +193,11 @@ def make_plan(
     routes = {name: route for name, (route, _) in chosen.items()}
     reasons = {name: reason for name, (_, reason) in chosen.items()}
     plan = Plan(structure, guide, point, words, masked, routes, reasons)
+    for name, reader in plan.concentrations.items():
+        reasons[name] = "a hyperparameter, which SVI keeps small for short documents"
+        if not sites[reader].local:
+            routes[name] = Route.FIXED
+            reasons[name] = "held at a pseudo-count that offsets SVI's discount of rare words"
     for name in (name for name, site in sites.items() if site.moves):
         if obstacle := why or _why_fixed(plan, name):
             raise ValueError(
@@ -287,6 +306,8 @@ def _route(
     other = Route.NEWTON if site.local else Route.OPTAX
     if site.kind == "param":
         return other, "a param has a point estimate"
+    if site.hyperparameter and not site.local:
+        return other, "a hyperparameter has a point estimate"
     if site.family not in (dist.Dirichlet, *GAMMAS):
         return other, "its prior is neither Dirichlet nor Gamma"
     fed = [flow for flow in (shares, topics) if name in flow.inputs]

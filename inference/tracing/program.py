@@ -40,6 +40,8 @@ class Site:
     scaled: bool = False
     sparse: bool = False  # it observes docs.counts
     moves: bool = False  # it asks for structure moves
+    hyperparameter: bool = False  # SVI fits one value for it, and a sampler draws it
+    has_init: bool = False  # the program gives its first value
     tree: Any = None  # structure and leaf shapes of a param that is a pytree, held flat
 
     @property

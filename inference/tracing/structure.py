@@ -41,8 +41,9 @@ _POSITIVE_SUPPORTS = (constraints.positive, constraints.nonnegative, constraints
 class ModelStructure:
     """A program, and what each of its sites depends on.
 
-    `flows[site]` has "value", "distribution", and for a topica likelihood "shares", "topics",
-    "group", "parameters" (all else that its density reads) and, if it normalises, "totals".
+    `flows[site]` has "value" and "distribution". A Dirichlet or a Gamma adds "concentration". A
+    topica likelihood adds "shares", "topics", "group", "parameters" (all else that its density
+    reads) and, if it normalises, "totals".
     `identity` changes whenever the computation does, by as little as one constant.
     """
 
@@ -275,6 +276,8 @@ def _describe(msg: dict[str, Any], size: int, num_docs: int) -> Site:
         scaled=msg["scale"] is not None,
         sparse=isinstance(value, SparseCounts),
         moves=bool(msg.get("infer", {}).get("moves")),
+        hyperparameter=kind == "latent" and bool(msg["infer"].get("hyperparameter")),
+        has_init=kind == "latent" and msg["infer"].get("init_value") is not None,
     )
 
 
@@ -320,6 +323,8 @@ def _parts(site: Site, msg: dict[str, Any]) -> dict[str, list[Any]]:
         if modules - {"numpyro", "topica"} and not site.sparse:
             # A user's class may hold what it reads anywhere, even in a closure.
             parts["distribution"].append(msg["fn"].log_prob(jnp.zeros_like(msg["value"])))
+        if site.kind == "latent" and site.family in (dist.Dirichlet, dist.Gamma):
+            parts["concentration"] = [unwrap(msg["fn"]).concentration]
         if isinstance(inner := unwrap(msg["fn"]), Likelihood):
             for part in ("shares", "topics", "group"):
                 parts[part] = jax.tree.leaves(getattr(inner, part))

@@ -32,7 +32,7 @@ def keyword_prior(
     for row, columns in zip(mass, _columns(keywords, docs.find), strict=False):
         # A fixed mass would count for nothing in a large corpus.
         row[columns] = weight or max(1.0, 0.01 * docs.num_docs)
-    return topic_prior(docs, num_topics, eta) + mass
+    return topic_prior(docs, eta) + mass
 
 
 def _columns(keywords: Keywords, find: Callable[[str], int | None]) -> list[list[int]]:

@@ -9,13 +9,9 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.linalg import solve_triangular
-from numpyro.distributions import constraints
 
 from topica.inference.options import check_positive
 from topica.inference.tracing.docs import Docs
-from topica.models.shared.default_priors import default_eta, first_alpha
-
-SHORT_LENGTH = 32  # the typical length up to which a learned document prior is bounded
 
 
 def check_prior(name: str, value: float | None) -> float | None:
@@ -23,11 +19,26 @@ def check_prior(name: str, value: float | None) -> float | None:
     return None if value is None else check_positive(name, value)
 
 
-def topic_prior(docs: Docs, num_topics: int, eta: Any) -> Array:
+def hyperparameter(name: str, value: Any, hyperprior: Any, init_value: Any = None) -> Any:
+    """`value`, or if that is None a site `name` that is learned under `hyperprior`.
+
+    SVI fits one value for it, from `init_value` if there is one, and a sampler draws it.
+    """
+    if value is not None:
+        return value
+    hints = {"hyperparameter": True, "init_value": init_value}
+    return numpyro.sample(name, hyperprior.to_event(), infer=hints)
+
+
+def log_normal(median: float, spread: float, *shape: int) -> Any:
+    """A hyperprior under which a value is within a factor exp(2 * spread) of its median."""
+    return dist.LogNormal(math.log(median), spread).expand(shape)
+
+
+def topic_prior(docs: Docs, eta: Any) -> Array:
     """Each word's pseudo-count in a topic: (V,), or `eta` itself if that is an array."""
-    if eta is not None and jnp.ndim(eta):
-        return eta
-    return jnp.full(docs.num_words, default_eta(docs, num_topics) if eta is None else eta)
+    eta = hyperparameter("eta", eta, log_normal(0.1, 1.5))
+    return eta if jnp.ndim(eta) else jnp.full(docs.num_words, eta)
 
 
 def dirichlet_topics(
@@ -35,24 +46,16 @@ def dirichlet_topics(
 ) -> Array:
     """A site of topics, (K, V), with a Dirichlet prior `eta`: a number, (V,) or (K, V).
 
-    With `moves`, K is only a bound, and the driver may merge, delete and split the topics.
+    By default `eta` is learned. With `moves`, K is only a bound, and the driver may merge, delete and split the topics.
     """
-    prior = dist.Dirichlet(topic_prior(docs, 1 if moves else num_topics, eta))
+    prior = dist.Dirichlet(topic_prior(docs, eta))
     with numpyro.plate("topics", num_topics):
         return numpyro.sample(name, prior, infer={"moves": True} if moves else None)
 
 
 def dirichlet_shares(docs: Docs, num_topics: int, alpha: float | None = None) -> Array:
     """The site `doc_topic`, (n, K), with a Dirichlet prior `alpha` that by default is learned."""
-    # A prior that outweighs a short document would flatten its shares, and then fit them.
-    heavy = docs.typical_length / (8 * num_topics)
-    first, support = min(first_alpha(num_topics), heavy), constraints.positive
-    if docs.typical_length <= SHORT_LENGTH:
-        # Mean-field inference would raise it further, and give each word to one topic.
-        first, support = min(first, 0.9 * heavy), constraints.interval(0.0, heavy)
-    prior = jnp.full(num_topics, alpha or first)
-    if alpha is None:
-        prior = numpyro.param("alpha", prior, constraint=support)
+    prior = jnp.full(num_topics, hyperparameter("alpha", alpha, log_normal(0.2, 1.5, num_topics)))
     with docs.plate():
         return numpyro.sample("doc_topic", dist.Dirichlet(prior))
 
@@ -65,7 +68,7 @@ def gamma_topics(
     Scaled to sum to 1, its rows are Dirichlet. So topics that a program multiplies by something
     keep the fast route as this site under ``Admixture(normalize=True)``.
     """
-    prior = dist.Gamma(topic_prior(docs, num_topics, eta), rate)
+    prior = dist.Gamma(topic_prior(docs, eta), rate)
     with numpyro.plate("topics", num_topics):
         return numpyro.sample(name, prior.to_event(1))
 
@@ -94,14 +97,15 @@ class MultivariateNormal(dist.MultivariateNormal):
 
 
 def logistic_normal_shares(docs: Docs, mean: Array) -> Array:
-    """The site `doc_topic`, (n, K): the softmax of `logits` ~ Normal(mean, learned covariance)."""
+    """The site `doc_topic`, (n, K): the softmax of `logits` ~ Normal(mean, learned covariance).
+
+    The covariance's inverse-Wishart prior has mean 2 I, and the weight of K + 1 documents.
+    """
     size = mean.shape[-1]
-    constraint = constraints.scaled_unit_lower_cholesky
+    root = math.sqrt(2 * (size + 1)) * jnp.eye(size)
+    hyperprior = dist.InverseWishartCholesky(2.0 * size + 2, scale_tril=root)
     # A wide start lets documents specialise while the topics form, and a variance grows slowly.
-    scale_tril = numpyro.param("scale_tril", 2 * jnp.eye(size), constraint=constraint)
-    # K imaginary documents, one along each axis, keep the covariance from becoming singular.
-    spread = MultivariateNormal(jnp.zeros(size), scale_tril=scale_tril)
-    numpyro.factor("covariance_prior", spread.log_prob(jnp.sqrt(size) * jnp.eye(size)).sum())
+    scale_tril = hyperparameter("scale_tril", None, hyperprior, 2 * jnp.eye(size))
     with docs.plate():
         logits = numpyro.sample("logits", MultivariateNormal(mean, scale_tril=scale_tril))
         return numpyro.deterministic("doc_topic", jax.nn.softmax(logits))

@@ -9,7 +9,14 @@ import pandas as pd
 from jax import Array
 
 from topica import Docs, Fit
-from topica.components import as_level, check_integer, listed, normalised
+from topica.components import (
+    as_level,
+    check_integer,
+    hyperparameter,
+    listed,
+    log_normal,
+    normalised,
+)
 
 
 def check_content(content: Any) -> str:
@@ -37,12 +44,17 @@ def content_groups(docs: Docs, content: str) -> Any:
     return group
 
 
-def sparse_deviations(name: str, scale: float, *shape: int) -> Array:
-    """A site of changes to word logits, most of them near zero."""
-    return numpyro.sample(name, dist.Laplace(0.0, scale).expand(shape).to_event())
+def sparse_deviations(name: str, scale: float | None, *shape: int) -> Array:
+    """A site of changes to word logits, most of them near zero. Without `scale`, it is learned."""
+    if scale is not None:
+        return numpyro.sample(name, dist.Laplace(0.0, scale).expand(shape).to_event())
+    # Most changes are all but unobserved, and a scale that they were drawn with could hardly move.
+    learned = hyperparameter(f"{name}_scale", None, log_normal(0.2, 1.5), 0.4)
+    raw = numpyro.sample(f"raw_{name}", dist.Laplace(0.0, 1.0).expand(shape).to_event())
+    return numpyro.deterministic(name, learned * raw)
 
 
-def group_deviations(docs: Docs, num_topics: int, group: Any, scale: float) -> Array:
+def group_deviations(docs: Docs, num_topics: int, group: Any, scale: float | None) -> Array:
     """Each group's change to all topics, plus its change to each, (G, K, V)."""
     overall = sparse_deviations("group_deviation", scale, group.size, docs.num_words)
     within = sparse_deviations("interaction", scale, group.size, num_topics, docs.num_words)

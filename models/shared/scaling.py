@@ -4,16 +4,22 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
-from numpyro.distributions import constraints
 
 from topica import Corpus, Docs, Fit, Model, Topics
-from topica.components import as_level, check_integer, listed, read_factor, with_counts
+from topica.components import (
+    as_level,
+    check_integer,
+    hyperparameter,
+    listed,
+    log_normal,
+    read_factor,
+    with_counts,
+)
 from topica.models.shared.first_positions import first_positions
 
 DOCUMENT = "(document)"  # the column that makes each document its own author
@@ -50,9 +56,8 @@ def raw_slopes(docs: Docs, num_topics: int) -> Array:
 
 
 def scaled_slopes(docs: Docs, num_topics: int) -> Array:
-    """`raw_slope` times the param `slope_scale`, (K,), so that some topics may divide no one."""
-    first = jnp.full(num_topics, 0.5)
-    scale = numpyro.param("slope_scale", first, constraint=constraints.positive)
+    """`raw_slope` times a learned `slope_scale`, (K,), so that some topics may divide no one."""
+    scale = hyperparameter("slope_scale", None, log_normal(0.3, 1.5, num_topics), 0.5)
     return scale[:, None] * raw_slopes(docs, num_topics)
 
 

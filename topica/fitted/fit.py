@@ -14,12 +14,13 @@ import pandas as pd
 
 from topica.corpus import Corpus, passages, stack
 from topica.corpus.align import align
-from topica.fitted import adapters, fitting, parts, simulation, starts, storage
+from topica.fitted import adapters, fitting, migrations, parts, simulation, starts, storage
 from topica.fitted.fitted_docs import FittedDocs
 from topica.fitted.posterior import needs_program, sampled_chains, to_arviz
 from topica.fitted.record import Record, prior_name
 from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
+from topica.inference.mcmc.diagnostics import diagnose
 from topica.inference.options import Options, check_integer
 from topica.inference.posterior import draws
 from topica.inference.posterior.factors import UNCONSTRAINED, Point
@@ -29,6 +30,7 @@ from topica.inference.tracing.axes import name_axes
 from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.structure import float_type
+from topica.inference.tracing.task import Task
 
 
 class Fit(Topics):
@@ -110,7 +112,7 @@ class Fit(Topics):
 
     @property
     def converged(self) -> bool:
-        """Whether the stopping rule was met; for NUTS, whether its diagnostics passed."""
+        """Whether the stopping rule was met; for a sampler, whether its diagnostics passed."""
         return self._record.converged
 
     @property
@@ -121,6 +123,33 @@ class Fit(Topics):
     def plan(self) -> pd.DataFrame:
         """Each site's `scope`, `prior` and `route`, and the `reason` if it is not the fastest."""
         return self._record.plan.copy()
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """The value of each prior's setting, whether it was given, a default, or learned.
+
+        A learned one is a posterior mean after sampling, and else the value that SVI used.
+        """
+        record, settings = self._record, self._provenance["settings"]
+        priors = {name: x for name, x in settings.items() if isinstance(x, float)}
+        learned = self._provenance["hyperparameters"]
+        if self._provenance["programs"] == 1 and self._provenance["built_in"]:
+            learned, rules = migrations.first_hyperparameters(self.model, record)
+            priors = rules | priors
+        values = {name: record.estimates[name].astype(float) for name in learned}
+        return priors | {name: x if x.ndim else float(x) for name, x in values.items()}
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """How well a sampler mixed, by site: `r_hat`, and the effective sample sizes of its draws.
+
+        `r_hat` is the 99th percentile over a site's values, and should be under 1.05. `ess` is their
+        median and `ess_low` their first percentile. A single chain's halves are compared.
+        """
+        if self._record.diverging is None:
+            raise AttributeError("only a sampled fit has diagnostics, and this one is from SVI")
+        rows = {name: diagnose(x) for name, x in sampled_chains(self._record).items()}
+        return pd.DataFrame(rows.values(), pd.Index(list(rows), name="site"))
 
     def default_topic_names(self) -> list[str]:
         """The K names with which a fit starts. A subclass may label its topics here."""
@@ -152,7 +181,7 @@ class Fit(Topics):
     def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:
         """Posterior draws of each latent and deterministic site, draws first.
 
-        A NUTS fit gives its kept draws in a seeded order, and repeats them if asked for more.
+        A sampled fit gives its kept draws in a seeded order, and repeats them if asked for more.
         Deterministic sites that read the counts, which a fit does not keep, are left out.
         """
         count, record = check_integer("num_samples", num_samples), self._record
@@ -192,7 +221,7 @@ class Fit(Topics):
     def to_arviz(self, num_samples: int = 200, seed: int = 0) -> Any:
         """The posterior for ArviZ, with dimensions `topic`, `word` and `document`.
 
-        A NUTS fit gives its chains, and an SVI fit one chain of `num_samples` draws.
+        A sampled fit gives its chains, and an SVI fit one chain of `num_samples` draws.
         """
         record = self._record
         if record.diverging is None:
@@ -201,7 +230,7 @@ class Fit(Topics):
             chains = sampled_chains(record)
         axes = None
         if self._model is not None:
-            axes = name_axes(self._model._task(self._stats), self._plan())
+            axes = name_axes(self._task(), self._plan())
         return to_arviz(record, chains, axes)
 
     def simulate(self, seed: int = 0) -> Corpus:
@@ -226,10 +255,14 @@ class Fit(Topics):
         """
         storage.write(path, self._record, self.topic_names)
 
+    def _task(self) -> Task:
+        model = migrations.as_version(self.model, self._provenance["programs"])
+        return model._task(self._stats)  # type: ignore[no-any-return]
+
     def _plan(self, words_only: bool = False) -> Plan:
         record = self._record
         shape = len(record.lengths), len(record.vocabulary)
-        plan = self.model._task(self._stats).plan(shape, record.covariates, words_only=words_only)
+        plan = self._task().plan(shape, record.covariates, words_only=words_only)
         now = {
             name: shape[:1] * site.local + site.shape
             for name, site in plan.sites.items()

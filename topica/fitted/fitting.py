@@ -1,6 +1,7 @@
 """From a model and a corpus to a result. `_run` lists the steps, which follow it in order."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,12 +11,12 @@ import pandas as pd
 
 from topica.corpus import Corpus, passages, stack
 from topica.corpus.messages import warn
-from topica.fitted import adapters, provenance, starts
+from topica.fitted import adapters, migrations, provenance, starts
 from topica.fitted.record import Provenance, Record, prior_name
 from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
 from topica.inference import driver, loop
-from topica.inference.checkpoint import Checkpoint
+from topica.inference.checkpoint import Checkpoint, saved_identity
 from topica.inference.data.blocks import Data
 from topica.inference.init.strategies import init_to_random
 from topica.inference.options import Options
@@ -42,6 +43,10 @@ class _Traced:
 
 def fit(model: ModelSpec, corpus: Corpus, options: Options, init: Any) -> Any:
     """The model's `result_type`, with a warning unless it converged."""
+    if options.checkpoint and (saved := saved_identity(options.checkpoint)):
+        model = migrations.as_version(model, saved.get("programs", 1))
+        if migrations.version(model) == 1 and options.method == "auto":
+            options = dataclasses.replace(options, method="svi")  # that fit's default
     result = _run(model, corpus, options, init)
     if not result._record.converged and hosts.leads():
         warn(f"The fit did not converge: {result._record.stop_reason}.")
@@ -51,6 +56,7 @@ def fit(model: ModelSpec, corpus: Corpus, options: Options, init: Any) -> Any:
 def partial_fit(model: ModelSpec, corpus: Corpus, options: Options, earlier: Record) -> Any:
     """One pass over new documents, which have the words of the `earlier` fit."""
     options = dataclasses.replace(options, method="svi", max_passes=1, checkpoint=None)
+    model = migrations.as_version(model, earlier.provenance["programs"])
     return _run(model, corpus, options, None, earlier)
 
 
@@ -66,7 +72,7 @@ def _run(
         choice = starts.choose(init, model, traced.rows, plan, fit_simpler)
     else:
         choice = starts.continuing(earlier)
-    origin, arrays = provenance.describe(model, corpus, options, choice.label)
+    origin, arrays = provenance.describe(model, corpus, options, choice.label, plan)
     checkpoint = _open_checkpoint(
         provenance.identify(origin, plan, data, choice.identity), plan, options
     )
@@ -132,7 +138,7 @@ def _check_continuable(plan: Plan, data: Data, earlier: Record) -> None:
 def _fit_simpler(model: ModelSpec, corpus: Corpus, options: Options) -> Topics:
     """A simpler model's fit, to start from. It need not converge, so it does not warn."""
     shared = {name: getattr(options, name) for name in ("batch_size", "progress", "devices")}
-    simpler = _run(model, corpus, Options(**shared), None)
+    simpler = _run(model, corpus, Options("svi", **shared), None)
     if simpler._record.stop is Stop.INTERRUPTED:
         raise KeyboardInterrupt
     return simpler
@@ -168,7 +174,7 @@ def _record(
         factors=result.factors,
         estimates=result.estimates,
         diverging=result.diverging,
-        plan=_plan_table(plan, sampled=result.diverging is not None),
+        plan=_plan_table(plan, result.routes),
         history=pd.DataFrame({"objective": list(result.objectives)}, passes, dtype=float),
         converged=result.stop is Stop.CONVERGED,
         stop_reason=result.reason,
@@ -190,13 +196,13 @@ def _prior_columns(plan: Plan) -> frozenset[str]:
     return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
 
 
-def _plan_table(plan: Plan, sampled: bool) -> pd.DataFrame:
+def _plan_table(plan: Plan, sampled: Mapping[str, tuple[str, str]] | None) -> pd.DataFrame:
     rows = {}
     for name, route in plan.routes.items():
         site = plan.sites[name]
         how = str(route), plan.reasons[name]
         if sampled:
-            how = ("nuts", "") if site.kind == "latent" else ("fixed", "held at its SVI estimate")
+            how = sampled.get(name, ("fixed", "held at its SVI estimate"))
         rows[name] = ("document" if site.local else "global", prior_name(site), *how)
     columns = ["scope", "prior", "route", "reason"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("site")

@@ -51,7 +51,7 @@ class Model(ModelSpec):
         self,
         corpus: Corpus | Mapping[str, Corpus],
         *,
-        method: str = "svi",
+        method: str = Options.method,
         max_passes: int = Options.max_passes,
         tol: float = Options.tol,
         batch_size: int | None = None,
@@ -62,9 +62,9 @@ class Model(ModelSpec):
         devices: Sequence[Any] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_every: float = Options.checkpoint_every,
-        num_warmup: int = Options.num_warmup,
-        num_samples: int = Options.num_samples,
-        num_chains: int = Options.num_chains,
+        num_warmup: int | None = None,
+        num_samples: int | None = None,
+        num_chains: int | None = None,
     ) -> Fit:
         """Fit the model to a corpus, and return the result. The model does not change.
 
@@ -72,8 +72,9 @@ class Model(ModelSpec):
         ----------
         corpus : Corpus, or dict of Corpus
             Several corpora are joined by `Corpus.stack`, and ``fit[name]`` is each one's part.
-        method : {"svi", "nuts"}
-            NUTS uses all the documents, and starts from an SVI fit.
+        method : {"auto", "svi", "gibbs", "nuts"}
+            All begin with SVI, which is the quickest. "gibbs" and "nuts" then sample the posterior,
+            with all the documents at once. "auto" adds as much Gibbs sampling as the corpus repays.
         max_passes : int
             The most passes over the corpus.
         tol : float
@@ -93,11 +94,12 @@ class Model(ModelSpec):
         devices : list of JAX devices, optional
             Those that share the documents, or NUTS's chains. By default all that JAX finds.
         checkpoint : path, optional
-            Keep SVI's state in this file, and resume from it if it exists.
+            Keep the state of SVI and of Gibbs sampling in this file, and resume from it if it exists.
         checkpoint_every : float
             The least seconds between checkpoints. SIGTERM, Ctrl-C and the end also write one.
-        num_warmup, num_samples, num_chains : int
-            For NUTS; the first two count for each chain.
+        num_warmup, num_samples, num_chains : int, optional
+            A sampler's sweeps in each chain, and its chains. By default 500, 500 and 4, but
+            "auto" runs one chain whose length suits the corpus.
 
         Notes
         -----

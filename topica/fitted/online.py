@@ -23,7 +23,7 @@ class OnlineFit(Fit):
         """
         record = self._record
         if record.diverging is not None:
-            raise ValueError("partial_fit goes on from an SVI fit, and this one is from NUTS")
+            raise ValueError("partial_fit goes on from an SVI fit, and this one was sampled")
         if "corpora" in record.provenance:
             raise ValueError("partial_fit goes on from a fit to one corpus, and this has several")
         documents = align(corpus, record.vocabulary, record.recipe)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 import topica
 from topica.corpus import Corpus, stack
+from topica.fitted import migrations
 from topica.fitted.record import Provenance, SavedOptions
 from topica.fitted.settings import Arrays, encode_settings
 from topica.fitted.spec import ModelSpec
@@ -21,7 +22,7 @@ from topica.inference.tracing.structure import float_type
 
 
 def describe(
-    model: ModelSpec, corpus: Corpus, options: Options, init: str
+    model: ModelSpec, corpus: Corpus, options: Options, init: str, plan: Plan
 ) -> tuple[Provenance, Arrays]:
     """A fit's provenance, and the large settings that it holds only by their digests."""
     kind, arrays = type(model), Arrays()
@@ -41,6 +42,8 @@ def describe(
         device=(options.devices or jax.devices())[0].device_kind,
         precision=float_type().name,
         corpus=corpus._fingerprint(),
+        programs=migrations.version(model),
+        hyperparameters=[name for name, site in plan.sites.items() if site.hyperparameter],
     )
     if names := corpus._sides:
         origin["corpora"] = {name: stack.unstack(corpus, name)._fingerprint() for name in names}
@@ -71,6 +74,7 @@ def identify(origin: Provenance, plan: Plan, data: Data, init: str | None) -> di
         "seed": origin["seed"],
         "precision": origin["precision"],
         "versions": origin["versions"],
+        "programs": origin["programs"],
         **{f"the setting {name}": value for name, value in origin["settings"].items()},
         **{n: options[n] for n in ("tol", "batch_size", "learning_rate", "optimizer")},
         "init": init,

@@ -22,9 +22,9 @@ class SavedOptions(TypedDict):
     batch_size: int | None
     learning_rate: float | None
     optimizer: str | None  # only whether there was one
-    num_warmup: int
-    num_samples: int
-    num_chains: int
+    num_warmup: int | None  # None unless given, or the method has its own default
+    num_samples: int | None
+    num_chains: int | None
     init: str  # a start's name, or "given topics"
 
 
@@ -41,6 +41,8 @@ class Provenance(TypedDict):
     device: str
     precision: str
     corpus: str  # its fingerprint
+    programs: int  # the version of the built-in programs; see `migrations`
+    hyperparameters: list[str]  # the sites that `Fit.priors` reports
     corpora: NotRequired[dict[str, str]]  # that of each stacked corpus
     earlier_documents: NotRequired[int]  # those before a partial_fit
     topic_rows: NotRequired[list[int]]  # of a TruncatedFit: the program's row for each topic
@@ -64,7 +66,7 @@ class Record:
     local: frozenset[str]  # the sites with a value for each document
     factors: Factors
     estimates: dict[str, np.ndarray]
-    diverging: np.ndarray | None  # (chains, draws), for NUTS
+    diverging: np.ndarray | None  # (chains, draws), if it was sampled
     plan: pd.DataFrame
     history: pd.DataFrame
     converged: bool

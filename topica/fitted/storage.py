@@ -19,7 +19,7 @@ from topica.fitted.record import Record
 from topica.inference.posterior.factors import FAMILIES, Laplace, Samples
 from topica.inference.runtime import hosts, memory
 
-FORMAT, VERSION = "topica-fit", 1
+FORMAT, VERSION = "topica-fit", 2
 HEADER = "fit.json"
 _ARRAYS = ("topic_word", "doc_topic", "word_counts", "lengths", "diverging")
 _PLAIN = ("signed", "vocabulary", "kinds", "converged", "stop_reason", "provenance")
@@ -100,11 +100,13 @@ def read(path: str | os.PathLike[str]) -> tuple[Record, list[str], str | None]:
             header = json.loads(archive.read(HEADER))
             if header["format"] != FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
-            if header["version"] != VERSION:
+            if header["version"] not in range(1, VERSION + 1):
                 raise _Refused(
                     f"{str(path)!r} has format version {header['version']}, and this topica reads "
                     f"up to {VERSION}; upgrade topica"
                 )
+            if header["version"] == 1:
+                header["provenance"] |= {"programs": 1, "hyperparameters": []}
             return _checked(_record(header, archive)), header["topic_names"], header.get("side")
     except _Refused:
         raise
