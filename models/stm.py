@@ -70,8 +70,7 @@ class STM(Model):
         counts[d]  ~ Multinomial(softmax(logits[d]) @ topic[group[d]])
 
     The fit adds `coefficients` and `topic_correlation`; with `content`, also `groups`,
-    `topic_word_by_group` and `word_contrast`. It starts as R stm does, but with the documents
-    reweighted by the seed; ``init="spectral"`` leaves the seed out.
+    `topic_word_by_group` and `word_contrast`. ``init="spectral"`` starts it as R stm does.
 
     Parameters
     ----------
@@ -97,7 +96,6 @@ class STM(Model):
     purpose = "How covariates shift which topics are used, and their wording"
     needs = "a formula over the metadata (prevalence), a group column (content), or both"
     result_type = STMFit
-    default_init = "resampled"
 
     def __init__(
         self,

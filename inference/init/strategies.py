@@ -28,6 +28,7 @@ class InitialValues(NamedTuple):
     values: Mapping[str, np.ndarray] = MappingProxyType({})  # of global sites, unconstrained
     posterior: Factors | None = None  # of earlier documents, to go on from
     num_seen: int = 0  # how many those were
+    exchangeable: bool = True  # no topic was asked for in its place
 
 
 # (counts, num_topics, rng, whether topics may be negative). The counts are CSR, or on disk.
@@ -83,7 +84,7 @@ def init_to_topics(
         topics = weights
         if not signed:
             topics = weights / weights.sum(1, keepdims=True) * counts.sum() / len(weights)
-        return InitialValues(topics, values or {}, posterior)
+        return InitialValues(topics, values or {}, posterior, exchangeable=False)
 
     return start
 

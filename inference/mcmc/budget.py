@@ -18,7 +18,7 @@ from topica.inference.tracing.structure import float_type
 AUTO_WORK = 1.8e8
 FEWEST_SWEEPS, MOST_SWEEPS = 200, 3000  # the priors take about a hundred to settle
 MOST_WORK = 1e7  # of one sweep; above it topics have so many tokens that SVI's are as good
-NUMBERS_PER_NONZERO = 10  # that a sweep can draw or differentiate, for the cost of one non-zero
+NUMBERS_PER_NONZERO = 4  # that a sweep can draw or differentiate, for the cost of one non-zero
 HMC_GRADIENTS = 5  # per sweep, on average
 LARGEST_HMC_SIMPLEX = 1000  # HMC hardly moves a larger sparse one
 DRAW_BYTES = {"auto": 64 * 2**20, "gibbs": 256 * 2**20}
@@ -76,10 +76,10 @@ def draw_bytes(sweep: Sweep) -> int:
 
 
 def _work(sweep: Sweep, data: Data) -> float:
-    """Of one sweep, but for the number of topics: more of them need more sweeps, not fewer."""
+    """Of one sweep. A non-zero counts the same for any number of topics, as more need longer."""
     plan, moved = sweep.plan, set(sweep.on(Update.HMC)) - sweep.collapses.keys()
     table = math.prod(plan.structure.topics_shape)
     table *= 1 if data.groups is None else len(np.unique(data.groups))
     gradients = HMC_GRADIENTS * len(moved & plan.feeding("topics"))
-    numbers = table * (gradients + plan.structure.grouped)
+    numbers = table * (gradients + 1) + plan.structure.num_shares * data.num_docs
     return float(data.counts.nnz + numbers / NUMBERS_PER_NONZERO)

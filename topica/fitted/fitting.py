@@ -18,7 +18,6 @@ from topica.fitted.topics import Topics
 from topica.inference import driver, loop
 from topica.inference.checkpoint import Checkpoint, saved_identity
 from topica.inference.data.blocks import Data
-from topica.inference.init.strategies import init_to_random
 from topica.inference.options import Options
 from topica.inference.problem import Problem, Result, Stop
 from topica.inference.runtime import hosts
@@ -76,8 +75,7 @@ def _run(
     checkpoint = _open_checkpoint(
         provenance.identify(origin, plan, data, choice.identity), plan, options
     )
-    # A checkpoint overwrites the start, so the cheapest will do.
-    start = init_to_random if checkpoint and checkpoint.resumes else choice.build()
+    start = choice.placeholder() if checkpoint and checkpoint.resumes else choice.build()
 
     adapt = partial(adapters.adapt_all, model.adapter, signed=plan.signed)
     result = driver.fit(

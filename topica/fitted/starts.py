@@ -28,6 +28,11 @@ class Choice(NamedTuple):
     identity: str | None  # for a checkpoint; None stands for the model's own procedure
     build: Callable[[], Start]
 
+    def placeholder(self) -> Start:
+        """The cheapest start of the same kind, for a checkpoint to overwrite."""
+        named = self.label != GIVEN
+        return lambda *args: strategies.init_to_random(*args)._replace(exchangeable=named)
+
 
 def choose(
     init: Any,

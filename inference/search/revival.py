@@ -1,0 +1,67 @@
+"""Giving topics that SVI left all but empty another start.
+
+A topic that begins on a few odd documents loses its weight in the documents' prior, and never
+wins it back. So it is restarted as half of the largest topic, and kept if it then holds its own.
+The ELBO cannot judge this: under SVI's pseudo-count it prefers any small topic empty.
+"""
+
+from concurrent.futures import Future
+from dataclasses import replace
+
+import numpy as np
+
+from topica.inference import loop
+from topica.inference.data.schedules import Full
+from topica.inference.init.strategies import InitialValues
+from topica.inference.problem import Run, Stop
+from topica.inference.svi import stages as svi
+
+STARVED = 0.1  # of an even share of the documents
+ATTEMPTS = 3
+SPLIT_NOISE = 4.0  # each word's tokens are parted by a Beta(4, 4), which passes then sharpen
+
+
+def revive(run: Run) -> Run:
+    """The stage. A checkpoint keeps the first fit, from which a resumed run comes here again."""
+    problem, plan, start = run.problem, run.problem.plan, run.start.result()
+    applies = isinstance(run.algorithm.schedule, Full) and plan.traits.by_token
+    if not (applies and start.exchangeable) or plan.moves or plan.point:
+        return run
+    rng = np.random.default_rng([problem.seed, 5])
+    lengths = np.asarray(problem.data.counts.sum(1)).ravel()
+    for _ in range(ATTEMPTS):
+        assert run.result is not None
+        topics, shares, starved = run.result.topic_word, run.result.doc_topic, _starved(run)
+        if run.stop is not Stop.CONVERGED or not len(starved) or topics.shape != start.topics.shape:
+            break
+        again: Future[InitialValues] = Future()
+        counts = _split(topics * (lengths @ shares)[:, None], starved, rng)
+        again.set_result(start._replace(topics=counts))
+        trial = Run(replace(problem, checkpoint=None), run.algorithm, again)
+        try:
+            trial = svi.optimize(svi.start(trial))
+        except KeyboardInterrupt:
+            trial = loop.interrupted(trial)
+        if trial.stop is Stop.INTERRUPTED:
+            return svi.summarise(loop.interrupted(run))
+        if trial.stop is Stop.CONVERGED:
+            trial = replace(svi.summarise(trial), problem=problem)
+        if trial.stop is not Stop.CONVERGED or len(_starved(trial)) >= len(starved):
+            break
+        run = trial
+    return run
+
+
+def _starved(run: Run) -> np.ndarray:
+    assert run.result is not None
+    shares = run.result.doc_topic
+    return np.flatnonzero(shares.mean(0) < STARVED / shares.shape[1])
+
+
+def _split(counts: np.ndarray, starved: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Topic counts (K, V) in which each starved row has taken half of the largest."""
+    for k in starved:
+        largest = counts.sum(1).argmax()
+        taken = counts[largest] * rng.beta(SPLIT_NOISE, SPLIT_NOISE, counts.shape[1])
+        counts[largest], counts[k] = counts[largest] - taken + counts[k], taken
+    return counts
