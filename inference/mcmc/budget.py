@@ -10,6 +10,7 @@ from topica.inference.data.blocks import Data
 from topica.inference.mcmc import gibbs
 from topica.inference.mcmc.updates import Sweep, Update, find_obstacle, plan_sweep, site_size
 from topica.inference.options import SAMPLER_DEFAULTS, Options
+from topica.inference.svi.coordinate import WINDOW
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.structure import float_type
 
@@ -34,7 +35,7 @@ class Budget(NamedTuple):
     num_draws: int
 
     def boundaries(self) -> list[int]:
-        """The sweeps at which the host hears from the chains: the last `num_draws` end in a draw."""
+        """The sweeps at which the host hears from the chains. The last ones give the draws."""
         rounds = math.ceil(self.num_warmup * self.num_draws / self.num_samples)
         warmup = np.linspace(0, self.num_warmup, min(rounds, self.num_warmup) + 1)[:-1]
         later = self.num_warmup + np.linspace(0, self.num_samples, self.num_draws + 1)
@@ -45,6 +46,8 @@ def why_not_sampled(plan: Plan, data: Data, options: Options) -> str:
     """Why ``method="auto"`` stays with SVI; empty if it samples."""
     if obstacle := find_obstacle(plan):
         return obstacle
+    if not options.tol or options.max_passes < 2 * WINDOW:
+        return "SVI cannot converge first"
     if options.batch_size or data.seen or not sparse.issparse(data.counts):
         return "the documents are read a few at a time"
     if data.counts.dtype.kind == "f" and (data.counts.data % 1).any():

@@ -24,7 +24,7 @@ class Diagnostics(NamedTuple):
 
 
 def diagnose(draws: np.ndarray) -> Diagnostics:
-    """Of one site's draws, (chains, draws, ...). All is NaN if there are too few, or none varies."""
+    """Of one site's draws, (chains, draws, ...). NaN if there are too few, or none varies."""
     flat = draws.reshape(*draws.shape[:2], -1)
     flat = flat[..., :: flat.shape[2] // MOST_VALUES + 1].astype(float)
     flat = flat[..., np.ptp(flat, axis=(0, 1)) > 0]

@@ -46,7 +46,8 @@ def dirichlet_topics(
 ) -> Array:
     """A site of topics, (K, V), with a Dirichlet prior `eta`: a number, (V,) or (K, V).
 
-    By default `eta` is learned. With `moves`, K is only a bound, and the driver may merge, delete and split the topics.
+    By default `eta` is learned. With `moves`, K is only a bound, and the driver may merge, delete
+    and split the topics.
     """
     prior = dist.Dirichlet(topic_prior(docs, eta))
     with numpyro.plate("topics", num_topics):

@@ -143,8 +143,8 @@ class Fit(Topics):
     def diagnostics(self) -> pd.DataFrame:
         """How well a sampler mixed, by site: `r_hat`, and the effective sample sizes of its draws.
 
-        `r_hat` is the 99th percentile over a site's values, and should be under 1.05. `ess` is their
-        median and `ess_low` their first percentile. A single chain's halves are compared.
+        `r_hat` is the 99th percentile over a site's values, and should be under 1.05. `ess` is
+        their median and `ess_low` their first percentile. One chain's halves are compared.
         """
         if self._record.diverging is None:
             raise AttributeError("only a sampled fit has diagnostics, and this one is from SVI")

@@ -73,8 +73,8 @@ class Model(ModelSpec):
         corpus : Corpus, or dict of Corpus
             Several corpora are joined by `Corpus.stack`, and ``fit[name]`` is each one's part.
         method : {"auto", "svi", "gibbs", "nuts"}
-            All begin with SVI, which is the quickest. "gibbs" and "nuts" then sample the posterior,
-            with all the documents at once. "auto" adds as much Gibbs sampling as the corpus repays.
+            All begin with SVI, which is the quickest. "gibbs" and "nuts" then sample the posterior
+            with all the documents at once. "auto" samples by Gibbs as long as the corpus repays.
         max_passes : int
             The most passes over the corpus.
         tol : float
@@ -94,7 +94,7 @@ class Model(ModelSpec):
         devices : list of JAX devices, optional
             Those that share the documents, or NUTS's chains. By default all that JAX finds.
         checkpoint : path, optional
-            Keep the state of SVI and of Gibbs sampling in this file, and resume from it if it exists.
+            Keep SVI's and Gibbs sampling's state in this file, and resume from it if it exists.
         checkpoint_every : float
             The least seconds between checkpoints. SIGTERM, Ctrl-C and the end also write one.
         num_warmup, num_samples, num_chains : int, optional

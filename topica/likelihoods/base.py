@@ -191,7 +191,7 @@ class Likelihood(dist.Distribution):
     def _draw(
         self, key: Array, counts: Counts, shares: Array, topics: Array, present: Array
     ) -> tuple[Array, Array]:
-        """As `_sweep`'s counts, but drawn: the tokens of each entry of the shares and the topics."""
+        """As `_sweep`'s counts, but drawn: the tokens of each entry of the two factors."""
         return dispatch.draw_topics(key, counts, shares, topics, self.group)
 
     def _table(self, counts: Counts, topics: Array) -> Array:
