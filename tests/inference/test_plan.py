@@ -258,7 +258,7 @@ class Tempered(topica.Admixture):
         (lda(more=handlers.scale(rating, 10.0)), "scales"),
         (observing(handlers.mask(words, jnp.array(False))), "masks"),
         (observing(stock(lambda docs: docs.dense_counts)), "not one of topica's"),
-        (lda(likelihood=Tempered), "not one of topica's"),
+        (lda(likelihood=Tempered), "has its own log_prob"),
         (lda(likelihood=topica.GaussianFactors), "no expected counts"),
         (lda(more=lambda *a: words(*a, name="again")), "several sites"),
     ],
