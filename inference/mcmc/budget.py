@@ -8,6 +8,7 @@ from scipy import sparse
 
 from topica.inference.data.blocks import Data
 from topica.inference.mcmc import gibbs
+from topica.inference.mcmc.diagnostics import diagnose
 from topica.inference.mcmc.updates import Sweep, Update, find_obstacle, plan_sweep, site_size
 from topica.inference.options import SAMPLER_DEFAULTS, Options
 from topica.inference.svi.coordinate import WINDOW
@@ -17,13 +18,17 @@ from topica.inference.tracing.structure import float_type
 # Work is counted in non-zeros. The fewer tokens a topic has, the more mean-field inference gets
 # wrong and the less a sweep costs, so "auto" spends about the same on any corpus.
 AUTO_WORK = 1.8e8
-FEWEST_SWEEPS, MOST_SWEEPS = 200, 3000  # the priors take about a hundred to settle
+FEWEST_SWEEPS, MOST_SWEEPS = 200, 8000  # the priors take about a hundred to settle
+MOST_WARMUP = 500
+# It stops early once the topics' mean shares, which mix the slowest, have this many effective draws.
+ENOUGH_ESS, FIRST_CHECK, CHECK_EVERY = 50, 200, 50  # the last two count draws
 MOST_WORK = 1e7  # of one sweep; above it topics have so many tokens that SVI's are as good
 NUMBERS_PER_NONZERO = 4  # that a sweep can draw or differentiate, for the cost of one non-zero
 HMC_GRADIENTS = 5  # per sweep, on average
 LARGEST_HMC_SIMPLEX = 1000  # HMC hardly moves a larger sparse one
 DRAW_BYTES = {"auto": 64 * 2**20, "gibbs": 256 * 2**20}
 FEWEST_DRAWS, MOST_DRAWS = 10, 500  # kept of each chain; the fewest overrides the bytes
+CLOSEST_DRAWS = 3  # sweeps apart, in a chain that may stop early
 
 
 class Budget(NamedTuple):
@@ -33,6 +38,7 @@ class Budget(NamedTuple):
     num_samples: int
     num_chains: int
     num_draws: int
+    may_stop: bool
 
     def boundaries(self) -> list[int]:
         """The sweeps at which the host hears from the chains. The last ones give the draws."""
@@ -40,6 +46,13 @@ class Budget(NamedTuple):
         warmup = np.linspace(0, self.num_warmup, min(rounds, self.num_warmup) + 1)[:-1]
         later = self.num_warmup + np.linspace(0, self.num_samples, self.num_draws + 1)
         return np.concatenate([warmup, later]).round().astype(int).tolist()
+
+    def is_enough(self, prevalence: np.ndarray) -> bool:
+        """Whether to stop early, from each round's mean shares, (chains, draws, K)."""
+        drawn = prevalence.shape[1]
+        if not self.may_stop or drawn < FIRST_CHECK or drawn % CHECK_EVERY:
+            return False
+        return not diagnose(prevalence).ess < ENOUGH_ESS  # one topic's share never varies
 
 
 def why_not_sampled(plan: Plan, data: Data, options: Options) -> str:
@@ -66,11 +79,14 @@ def choose(sweep: Sweep, data: Data, options: Options) -> Budget:
     """The numbers that `options` give, and for the others the method's own."""
     defaults = SAMPLER_DEFAULTS
     if options.method == "auto":
-        half = int(np.clip(AUTO_WORK / _work(sweep, data), FEWEST_SWEEPS, MOST_SWEEPS)) // 2
-        defaults = {"num_warmup": half, "num_samples": half, "num_chains": 1}
+        total = int(np.clip(AUTO_WORK / _work(sweep, data), FEWEST_SWEEPS, MOST_SWEEPS))
+        first = min(total // 2, MOST_WARMUP)
+        defaults = {"num_warmup": first, "num_samples": total - first, "num_chains": 1}
     warmup, samples, chains = (getattr(options, name) or x for name, x in defaults.items())
-    room = DRAW_BYTES[options.method] // (chains * draw_bytes(sweep))
-    return Budget(warmup, samples, chains, min(samples, MOST_DRAWS, max(room, FEWEST_DRAWS)))
+    may_stop = options.num_samples is None
+    room = max(DRAW_BYTES[options.method] // (chains * draw_bytes(sweep)), FEWEST_DRAWS)
+    wanted = samples // CLOSEST_DRAWS if may_stop else min(samples, MOST_DRAWS)
+    return Budget(warmup, samples, chains, min(room, wanted), may_stop)
 
 
 def draw_bytes(sweep: Sweep) -> int:

@@ -39,6 +39,7 @@ class Progress(NamedTuple):
     sums: dict[str, np.ndarray]  # over all chains' sweeps after the warm-up, aligned
     acceptance: dict[str, np.ndarray]  # likewise
     reference: np.ndarray  # (K, V) the sum of the aligned topics
+    prevalence: np.ndarray  # (chains, draws, K) the mean shares in each round
 
 
 def check(plan: Plan, data: blocks.Data, options: Options) -> None:
@@ -142,13 +143,16 @@ class Gibbs:
         self.params = {name: x for name, x in svi.estimates.items() if name not in names}
         sums = {name: np.zeros(svi.estimates[name].shape) for name in names}
         rates = {name: np.zeros(()) for name in self.sweep.on(Update.METROPOLIS, Update.HMC)}
-        return Progress(0, states, sums, rates, np.zeros_like(svi.topic_word))
+        prevalence = np.zeros((*shape, len(svi.topic_word)))
+        return Progress(0, states, sums, rates, np.zeros_like(svi.topic_word), prevalence)
 
     def _rounds(self, progress: Progress) -> Iterator[Progress]:
         """The chains take turns, so that all have the same length whenever they are stopped."""
         block, num_warmup = self.batches.blocks[0], self.budget.num_warmup
         for first, last in self.spans[progress.rounds :]:
             states, index = list(progress.states), self._num_drawn(progress)
+            if self.budget.is_enough(progress.prevalence[:, :index]):
+                return
             for chain, seed in enumerate(self.seeds):
                 controls = gibbs.Controls.of(seed, first, last, num_warmup)
                 states[chain], summary = self.advance(block, states[chain], controls)
@@ -165,16 +169,18 @@ class Gibbs:
         draw, sums = map(self._fetched, (summary.draw, summary.sums))
         if not all(np.isfinite(x.sum()) for x in sums.values()):
             raise Diverged
-        topics = self.problem.adapt(self.params | {n: x / sweeps for n, x in sums.items()})[0]
+        topics, shares = self.problem.adapt(self.params | {n: x / sweeps for n, x in sums.items()})
+        prevalence = shares.mean(0)
         # A structure search's topics have places of their own, along a stick or in a tree.
         exchangeable = len(topics) == self.problem.task.num_topics and not self.problem.plan.moves
         if exchangeable and progress.reference.any():
             order = relabelling.match(progress.reference, topics)[0]
             if (order != np.arange(len(order))).any():
-                topics = topics[order]
+                topics, prevalence = topics[order], prevalence[order]
                 draw, sums = (relabelling.relabel(x, self._axes, order) for x in (draw, sums))
         for name, value in draw.items():
             self.draws[name][place] = value
+        progress.prevalence[place] = prevalence
         rates = sharding.fetch(summary.acceptance)
         return progress._replace(
             sums={name: x + sums[name] for name, x in progress.sums.items()},
@@ -187,13 +193,16 @@ class Gibbs:
         sweeps = self.spans[progress.rounds - 1][1] - sizes.num_warmup
         count = sweeps * sizes.num_chains
         means = {name: np.asarray(x / count, float_type()) for name, x in progress.sums.items()}
-        draws = {name: x[:, : self._num_drawn(progress)] for name, x in self.draws.items()}
+        drawn = self._num_drawn(progress)
+        kept = np.linspace(0, drawn - 1, min(drawn, budget.MOST_DRAWS)).round().astype(int)
+        every = len(kept) == sizes.num_draws
+        draws = {name: x if every else x[:, kept] for name, x in self.draws.items()}
         factors: Factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
         for name, x in draws.items():
             factors[name] = Samples(
                 means[name], np.moveaxis(x, 2, 0) if plan.sites[name].local else x
             )
-        diverging = np.zeros((sizes.num_chains, self._num_drawn(progress)), bool)
+        diverging = np.zeros((sizes.num_chains, len(kept)), bool)
         doubts = [
             f"site {name!r} took only {total / count:.0%} of its proposals"
             for name, total in progress.acceptance.items()

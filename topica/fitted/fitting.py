@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from topica.corpus import Corpus, passages, stack
+from topica.corpus.covariates.columns import listed
 from topica.corpus.messages import warn
 from topica.fitted import adapters, migrations, provenance, starts
 from topica.fitted.record import Provenance, Record, prior_name
@@ -49,6 +50,8 @@ def fit(model: ModelSpec, corpus: Corpus, options: Options, init: Any) -> Any:
     result = _run(model, corpus, options, init)
     if not result._record.converged and hosts.leads():
         warn(f"The fit did not converge: {result._record.stop_reason}.")
+    elif result._has_topics and not result._signed and hosts.leads():
+        _warn_of_dead_topics(result)
     return result
 
 
@@ -57,6 +60,17 @@ def partial_fit(model: ModelSpec, corpus: Corpus, options: Options, earlier: Rec
     options = dataclasses.replace(options, method="svi", max_passes=1, checkpoint=None)
     model = migrations.as_version(model, earlier.provenance["programs"])
     return _run(model, corpus, options, None, earlier)
+
+
+def _warn_of_dead_topics(result: Any) -> None:
+    """A model that infers its number of topics shows only those in use, however small."""
+    dead = np.flatnonzero(result._dead())
+    if len(dead) and "topic_rows" not in result._provenance:
+        warn(
+            f"Topics {listed(dead.tolist())} are dead: the documents hardly use them, and their "
+            f"words mean little. The corpus may support only {result.num_topics - len(dead)} topics; "
+            "fit fewer, or try another seed."
+        )
 
 
 def _run(
