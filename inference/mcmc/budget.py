@@ -20,7 +20,7 @@ from topica.inference.tracing.structure import float_type
 AUTO_WORK = 1.8e8
 FEWEST_SWEEPS, MOST_SWEEPS = 200, 8000  # the priors take about a hundred to settle
 MOST_WARMUP = 500
-# It stops early once the topics' mean shares, which mix the slowest, have this many effective draws.
+# It stops early once the topics' mean shares, which mix slowest, have this many effective draws.
 ENOUGH_ESS, FIRST_CHECK, CHECK_EVERY = 50, 200, 50  # the last two count draws
 MOST_WORK = 1e7  # of one sweep; above it topics have so many tokens that SVI's are as good
 NUMBERS_PER_NONZERO = 4  # that a sweep can draw or differentiate, for the cost of one non-zero

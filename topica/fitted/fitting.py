@@ -68,8 +68,8 @@ def _warn_of_dead_topics(result: Any) -> None:
     if len(dead) and "topic_rows" not in result._provenance:
         warn(
             f"Topics {listed(dead.tolist())} are dead: the documents hardly use them, and their "
-            f"words mean little. The corpus may support only {result.num_topics - len(dead)} topics; "
-            "fit fewer, or try another seed."
+            f"words mean little. The corpus may support only {result.num_topics - len(dead)} "
+            "topics; fit fewer, or try another seed."
         )
 
 
