@@ -45,6 +45,7 @@ nav:
       - writing-a-model.md
       - advanced-programs.md
       - likelihoods.md
+      - speed.md
       - clusters.md
   - Results:
       - evaluation.md

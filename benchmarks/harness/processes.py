@@ -25,17 +25,22 @@ INTERPRETERS = {"rust": "TOPICA_RUST_PYTHON", "ptm": "TOPICA_PTM_PYTHON"}
 
 
 def run(
-    *args: Any, python: str | None = None, limit: float | None = None, **task: Any
+    *args: Any,
+    python: str | None = None,
+    limit: float | None = None,
+    cache: str = "off",
+    **task: Any,
 ) -> tuple[Record, Arrays]:
-    """Fit in a new process with no compile cache, and return what it measured and its arrays.
+    """Fit in a new process, and return what it measured and its arrays.
 
-    `python` is another environment's interpreter, and the other arguments are `write_task`'s. The
-    record's ``status`` is "ok", "not installed", "failed", or "stopped" after `limit` seconds; all
-    but the first come with a ``reason`` and no arrays.
+    `python` is another environment's interpreter, `cache` is the folder of our compiled steps, and
+    the other arguments are `write_task`'s. The record's ``status`` is "ok", "not installed",
+    "failed", or "stopped" after `limit` seconds; all but the first come with a ``reason`` and no
+    arrays.
     """
     with tempfile.TemporaryDirectory() as name:
         write_task(Path(name), *args, **task)
-        if problem := _start([Path(name)], python, limit):
+        if problem := _start([Path(name)], python, limit, cache):
             return problem, {}
         return _read(Path(name))
 
@@ -47,7 +52,7 @@ def run_untimed(tasks: list[dict[str, Any]], python: str | None) -> list[tuple[R
         for folder, task in zip(folders, tasks, strict=True):
             write_task(folder, **task)
         if python:
-            problem = _start(folders, python, None)
+            problem = _start(folders, python, None, "off")
         else:
             problem = None
             try:
@@ -73,6 +78,7 @@ def write_task(
     metadata: pd.DataFrame | None = None,
     arrays: Arrays | None = None,
     function: Callable[..., Arrays] | None = None,
+    fit_options: dict[str, Any] | None = None,
 ) -> None:
     """`function` replaces the implementation's own (see `worker`), and can read `arrays`."""
     task = {
@@ -84,6 +90,7 @@ def write_task(
         "settings": settings or {},
         "iterations": iterations,
         "repeats": repeats,
+        "fit_options": fit_options or {},
         "function": function and f"{function.__module__}:{function.__name__}",
     }
     (folder / "task.json").write_text(json.dumps(task))
@@ -93,9 +100,12 @@ def write_task(
     np.savez(folder / "given.npz", **(arrays or {}))
 
 
-def _start(folders: list[Path], python: str | None, limit: float | None) -> Record | None:
+def _start(
+    folders: list[Path], python: str | None, limit: float | None, cache: str
+) -> Record | None:
     """Run the worker to its end, and return the problem if there was one."""
-    env = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    env = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false", "TOPICA_CACHE": cache}
+    env.pop("JAX_COMPILATION_CACHE_DIR", None)
     if python:  # the Rust package shares our import name, so keep this checkout off its path
         env.pop("PYTHONPATH", None)
     try:

@@ -42,6 +42,7 @@ class Task:
     iterations: int | None  # sweeps, passes or steps; None is the library's default
     repeats: int
     function: str | None  # module:name
+    fit_options: dict[str, Any]  # for our own `fit`
 
     def limit(self, keyword: str) -> dict[str, int]:
         """The iteration limit under a library's own name for it, if there is one."""
@@ -92,7 +93,7 @@ def fit_topica(task: Task, record: Record) -> Arrays:
     with timed(record, "seconds"):
         corpus = corpus_type.from_matrix(task.counts, task.vocabulary, metadata=metadata)
         fit = model(num_topics=task.num_topics, seed=task.seed, **task.settings).fit(
-            corpus, progress=False, **task.limit("max_passes")
+            corpus, progress=False, **task.limit("max_passes"), **task.fit_options
         )
         arrays = {"topic_word": np.asarray(fit.topic_word)}
 

@@ -1,8 +1,9 @@
 """Time and score topica beside other topic-model libraries. See docs/benchmarks.md."""
 
 import argparse
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from scipy.special import xlogy
 import harness
 from harness import INTERPRETERS, add_data, add_interpreter, design_matrix, load, split
 from libraries.worker import IMPLEMENTATIONS, Record
+from speed import curves
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Peer:
     iterations: int | None = None  # sweeps, passes or steps; None is the library's default
     settings: dict[str, Any] = field(default_factory=dict)
     design: str | None = None  # a formulaic formula, for a peer that takes a matrix of covariates
+    method: str | None = None  # of our own fit
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ JOBS = {
     "lda-poliblog-20": Job("poliblog5k", "LDA", 20, LDA_PEERS),
     "lda-20news-20": Job("20newsgroups", "LDA", 20, LDA_PEERS),
     "lda-poliblog-100": Job("poliblog5k", "LDA", 100, LDA_PEERS),
+    "lda-poliblog-1000": Job("poliblog5k", "LDA", 1000, [TOMOTOPY]),
     "pf-poliblog": Job("poliblog5k", "PF", 20, [PTM]),
     "ctm-poliblog": Job("poliblog5k", "CTM", 20, [RUST]),
     "prodlda-poliblog": Job("poliblog5k", "ProdLDA", 20, [RUST]),
@@ -60,10 +64,13 @@ SMOKE_DOCS, SMOKE_ITERATIONS = 300, 3
 COLUMNS: list[harness.Column] = [
     ("Job", "job", str),
     ("Library", "implementation", str),
+    ("Method", "method", str),
+    ("Cache", "cache", str),
     ("Seed", "seed", str),
     ("Seconds", "seconds", "{:.2f}".format),
-    ("Time / ours", "ratio", "{:.2f}".format),
-    ("Import, s", "import_seconds", "{:.2f}".format),
+    ("Time / ours", "ratio", lambda x: " ".join(f"{r:.2f}" for r in x)),
+    ("With import", "total_seconds", "{:.2f}".format),
+    ("With import / ours", "total_ratio", lambda x: " ".join(f"{r:.2f}" for r in x)),
     ("Peak MB", "peak_bytes", harness.megabytes),
     ("Perplexity", "perplexity", "{:.1f}".format),
     ("NPMI", "npmi", "{:.3f}".format),
@@ -85,7 +92,7 @@ def nmf_objective(
 
 
 def run_job(name: str, args: argparse.Namespace) -> Iterator[Record]:
-    """Yield a record for each seed and library, ours first."""
+    """Yield a record for each seed and fit, ours first."""
     job = JOBS[name]
     counts, vocabulary, metadata = load(args.data / job.corpus)
     if job.reference:
@@ -97,7 +104,7 @@ def run_job(name: str, args: argparse.Namespace) -> Iterator[Record]:
     rows = rows[:SMOKE_DOCS] if args.smoke else rows
     train, metadata = counts[rows], metadata.iloc[rows]
 
-    def measure(peer: Peer, seed: int) -> Record:
+    def measure(peer: Peer, seed: int, cache: str) -> Record:
         python = getattr(args, f"{peer.name}_python", None)
         if peer.name in INTERPRETERS and not python:
             return {"status": "not installed", "reason": f"set {INTERPRETERS[peer.name]}"}
@@ -114,11 +121,15 @@ def run_job(name: str, args: argparse.Namespace) -> Iterator[Record]:
             arrays={"prevalence": design_matrix(peer.design, metadata)} if peer.design else None,
             python=python,
             limit=args.limit,
+            cache=cache,
+            fit_options={"method": peer.method} if peer.method else None,
         )
         if not arrays:
             return record
+        record["total_seconds"] = record["seconds"] + record["import_seconds"]
         if args.keep:
-            np.savez(args.keep / f"{name}_{peer.name}_{seed}.npz", **arrays)
+            label = "-".join(filter(None, [peer.name, peer.method]))
+            np.savez(args.keep / f"{name}_{label}_{seed}.npz", **arrays)
         try:
             record |= harness.score(arrays["topic_word"], vocabulary, train, held_out)
         except ValueError as error:
@@ -133,16 +144,34 @@ def run_job(name: str, args: argparse.Namespace) -> Iterator[Record]:
             notes.append(f"cosine with the saved fit {record['cosine']:.3f}")
         return record | {"notes": "; ".join(notes)}
 
+    def fits(peer: Peer, seed: int) -> Iterator[Record]:
+        """Ours with an empty cache and then a warm one; or for curves, a peer at each budget."""
+        label = {"job": name, "implementation": peer.name, "method": peer.method, "seed": seed}
+        if args.curves and peer.method in (None, "svi"):
+            for iterations in curves.budgets(peer.name, peer.iterations):
+                found = measure(replace(peer, iterations=iterations), seed, "off")
+                notes = f"at most {iterations} iterations" if iterations else "its default"
+                yield label | found | {"iterations": iterations, "notes": notes}
+                if found["status"] != "ok":
+                    return
+        elif peer.method and not args.curves:
+            with tempfile.TemporaryDirectory() as folder:
+                for cache in "empty", "warm":
+                    yield label | {"cache": cache} | measure(peer, seed, folder)
+        else:
+            yield label | measure(peer, seed, "off")
+
+    ours = [Peer("topica", settings=job.settings, method=method) for method in args.methods]
     for seed in args.seeds:
-        ours = None
-        for peer in [Peer("topica", settings=job.settings), *job.peers]:
-            if peer.name not in args.only:
-                continue
-            record = {"job": name, "implementation": peer.name, "seed": seed, **measure(peer, seed)}
-            if record["status"] == "ok":
-                ours = record["seconds"] if peer.name == "topica" else ours
-                record["ratio"] = ours and record["seconds"] / ours
-            yield record
+        timed: list[Record] = []
+        for peer in (peer for peer in [*ours, *job.peers] if peer.name in args.only):
+            for record in fits(peer, seed):
+                if record["status"] == "ok" and peer.method:
+                    timed.append(record)
+                elif record["status"] == "ok" and timed and not args.curves:
+                    for ratio, key in ("ratio", "seconds"), ("total_ratio", "total_seconds"):
+                        record[ratio] = [record[key] / own[key] for own in timed]
+                yield record
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -151,6 +180,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(JOBS)}")
     add("--only", metavar="IMPL,...", default=",".join(IMPLEMENTATIONS), help="of %(default)s")
     add("--seeds", type=int, nargs="+", default=[1], help="one fit a library for each; default: 1")
+    add("--methods", nargs="+", default=["svi", "auto"], help="of our fits; default: svi auto")
+    add("--curves", type=Path, metavar="PNG", help="plot quality against time, over many budgets")
     add("--json", type=Path, metavar="FILE", help="write every record here")
     add("--keep", type=Path, metavar="FOLDER", help="keep each fit's arrays here")
     add("--limit", type=float, metavar="SECONDS", help="stop a fit's process after this long")
@@ -184,5 +215,8 @@ def main(argv: list[str] | None = None) -> int:
             records.append(record)
             print(harness.table_row(COLUMNS, record), flush=True)
             harness.save_json(args.json, records)
+    if args.curves:
+        curves.plot(records, args.curves)
+        print("\n" + curves.table(records))
     print("\n" + harness.describe_versions(records))
     return int(any(record["status"] == "failed" for record in records))

@@ -53,6 +53,7 @@ def measure(args: argparse.Namespace, times: int = 1, repeats: int = 1) -> Recor
         seed=args.seed,
         iterations=args.passes,
         repeats=repeats,
+        fit_options={"method": args.method},
     )
     record.update(model=args.model, docs=docs, words=args.words, topics=args.topics)
     record.update(nonzeros=corpus.counts.nnz, tokens=int(corpus.counts.sum()))
@@ -110,6 +111,7 @@ def main(argv: list[str] | None = None) -> int:
     for name in SIZE_OPTIONS:
         add(f"--{name}", type=int, help="the default depends on the check")
     add("--model", default="LDA", help="a model that needs no covariates; default: LDA")
+    add("--method", default="svi", help="of the fit; default: svi")
     add("--passes", type=int, help="at most this many; default: the model's own limit")
     add("--seed", type=int, default=1, help="the model's seed; the corpus stays the same")
     add("--json", type=Path, metavar="FILE", help="write every record here")

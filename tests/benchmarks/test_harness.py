@@ -8,7 +8,7 @@ from scipy import sparse
 
 import harness
 from harness import planted
-from speed import peers
+from speed import curves, peers
 
 WORDS = [f"w{j}" for j in range(60)]
 
@@ -27,7 +27,7 @@ def run(implementation, corpus, **options):
 def test_a_failed_peer_keeps_its_row_and_says_why():
     record = {"job": "j", "implementation": "rust", "seed": 0, "status": "failed"}
     row = harness.table_row(peers.COLUMNS, record | {"reason": "a | b\nc"})
-    assert row == r"| j | rust | 0 | - | - | - | - | - | - | failed: a \| b c |"
+    assert row == r"| j | rust | - | - | 0 | - | - | - | - | - | - | - | failed: a \| b c |"
     head, rule = harness.table_head(peers.COLUMNS).split("\n")
     assert head.count("|") == rule.count("|") == row.replace(r"\|", "").count("|")
 
@@ -70,7 +70,8 @@ def test_the_peer_s_design_is_the_one_r_used(data_dir):
     np.testing.assert_allclose(design, saved[:, 1:], atol=1e-10)
 
 
-def test_a_job_is_scored_and_lists_a_peer_that_is_absent(corpus, tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def tiny_job(corpus, tmp_path, monkeypatch):
     folder = tmp_path / "tiny"
     folder.mkdir()
     sparse.save_npz(folder / "counts.npz", corpus.counts)
@@ -79,6 +80,9 @@ def test_a_job_is_scored_and_lists_a_peer_that_is_absent(corpus, tmp_path, monke
     job = peers.Job("tiny", "NMF", 3, [peers.Peer("sklearn"), peers.RUST], {"loss": "frobenius"})
     monkeypatch.setitem(peers.JOBS, "tiny", job)
     monkeypatch.delenv("TOPICA_RUST_PYTHON", raising=False)
+
+
+def test_a_job_is_scored_and_lists_a_peer_that_is_absent(tiny_job, corpus, tmp_path, capsys):
     out = tmp_path / "out.json"
     options = ["--data", tmp_path, "--json", out, "--keep", tmp_path, "--only", "sklearn,rust"]
 
@@ -91,3 +95,28 @@ def test_a_job_is_scored_and_lists_a_peer_that_is_absent(corpus, tmp_path, monke
     assert absent["status"] == "not installed"
     assert "not installed: set TOPICA_RUST_PYTHON" in capsys.readouterr().out
     assert np.load(tmp_path / "tiny_sklearn_1.npz")["topic_word"].shape == (3, 60)
+
+
+def test_ours_is_timed_with_an_empty_and_a_warm_cache(tiny_job, tmp_path):
+    out = tmp_path / "out.json"
+    options = ["--data", tmp_path, "--json", out, "--only", "topica,sklearn", "--methods", "svi"]
+    assert peers.main(["tiny", *map(str, options)]) == 0
+    empty, warm, peer = json.loads(out.read_text())["results"]
+    assert (empty["cache"], warm["cache"]) == ("empty", "warm")
+    assert empty["perplexity"] == warm["perplexity"]
+    assert peer["total_seconds"] == peer["seconds"] + peer["import_seconds"]
+    assert peer["ratio"] == [peer["seconds"] / own["seconds"] for own in (empty, warm)]
+
+
+def test_curves_give_the_time_at_which_each_library_reaches_each_one_s_quality(tmp_path):
+    points = [("a", 1, 120), ("a", 2, 100), ("b", 3, 130), ("b", 5, 110), ("b", 9, 110.05)]
+    records = [
+        {"job": "j", "seed": 1, "status": "ok", "implementation": name, "total_seconds": seconds}
+        | {"perplexity": perplexity, "npmi": 1 / perplexity}
+        for name, seconds, perplexity in points
+    ]
+    table = curves.table(records)
+    assert "| j | 1 | perplexity | 100 | a | a 2.0; b never |" in table
+    assert "| j | 1 | perplexity | 110.05 | b | a 2.0; b 5.0 |" in table
+    curves.plot(records, tmp_path / "curves.png")
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")

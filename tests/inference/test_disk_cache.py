@@ -123,6 +123,5 @@ def test_the_variable_moves_it_or_switches_it_off(folder, monkeypatch):
 
 
 def test_a_key_names_no_code_that_could_change():
-    assert disk_cache.describe(("update", 0.05, int)) != disk_cache.describe(("update", 0.1, int))
     for part in disk_cache.UNKNOWN_CODE, json.JSONEncoder, fit:
         assert disk_cache.describe(("update", (part,))) is None

@@ -18,7 +18,7 @@ import topica
 from tests.likelihoods.layouts import laid_out, needs_native
 from topica.inference.data import blocks
 from topica.likelihoods import dispatch, layout
-from topica.likelihoods.native import build, calls, csr
+from topica.likelihoods.native import build, calls, csr, loader
 
 pytestmark = needs_native
 ROOT = Path(__file__).parents[2]
@@ -185,12 +185,12 @@ def test_results_do_not_depend_on_the_number_of_threads():
 
 
 SANITIZED = """
-import sys, pathlib, pytest
+import sys, pytest
 from topica.likelihoods.native import build, loader
-build.HERE, build.library_name = pathlib.Path(sys.argv[1]), {library_names}.get
+build.library_name = lambda variant: sys.argv[1]
 assert loader.variant()
 exec(sys.argv[2])
-sys.exit(pytest.main(["-qs", sys.argv[3], "-k", "agree or refuses or other_memory"]))
+sys.exit(pytest.main(["-qs", sys.argv[3], "-k", "kernels_agree or refuses or other_memory"]))
 """
 
 
@@ -201,11 +201,11 @@ def test_no_memory_is_misused(tmp_path):
     runtime = subprocess.run(ask, capture_output=True, text=True).stdout.strip()
     if sys.platform != "linux" or not os.path.isabs(runtime):
         pytest.skip("needs GCC's libasan")
-    build.build(tmp_path, ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"])
+    flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    (library,) = build.build(tmp_path, flags, only=loader.variant())
     # The sanitizer must find C++'s run time as it starts, since jaxlib throws exceptions.
     variables = {"LD_PRELOAD": f"{runtime} libstdc++.so.6", "ASAN_OPTIONS": "detect_leaks=0"}
-    names = {variant: build.library_name(variant) for variant in build.variants()}
-    python(SANITIZED.format(library_names=names), tmp_path, THREADS, __file__, **variables)
+    python(SANITIZED, library, THREADS, __file__, **variables)
 
 
 def test_the_baseline_build_agrees_too():

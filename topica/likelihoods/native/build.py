@@ -76,22 +76,22 @@ def find_compiler() -> list[str] | None:
     return None
 
 
-def build(folder: Path = HERE, flags: Sequence[str] = ()) -> list[Path]:
+def build(folder: Path = HERE, flags: Sequence[str] = (), only: str | None = None) -> list[Path]:
     """Compile a library for each instruction set into `folder`, in place of any older ones."""
     if (compiler := find_compiler()) is None:
         raise BuildError("there is no C++ compiler; install GCC or Clang, or `pip install ziglang`")
     command = [*compiler, *FLAGS, "-isystem", str(headers())]
     files = [str(path) for path in sources() if path.suffix == ".cc"]
-    built = [folder / library_name(variant) for variant in variants()]
     folder.mkdir(parents=True, exist_ok=True)
     # A running process may have the old file mapped, so it is replaced and never written over.
     with tempfile.TemporaryDirectory(dir=folder) as work, ThreadPoolExecutor() as pool:
 
-        def make(variant: str, path: Path) -> None:
-            _run([*command, *VARIANTS[variant], *flags, *files, "-o", str(Path(work, path.name))])
-            Path(work, path.name).replace(path)
+        def make(variant: str) -> Path:
+            output = Path(work, library_name(variant))
+            _run([*command, *VARIANTS[variant], *flags, *files, "-o", str(output)])
+            return output.replace(folder / output.name)
 
-        list(pool.map(make, variants(), built))
+        built = list(pool.map(make, [only] if only else variants()))
     for stale in set(folder.glob("kernel-*")) - set(built):
         stale.unlink()
     return built

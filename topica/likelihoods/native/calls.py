@@ -112,10 +112,9 @@ def draw_topics(
     key: Array, counts: CsrCounts, shares: Array, topics: Array, group: Array | None
 ) -> tuple[Array, Array]:
     table = as_table(topics)
-    shapes = [shares.shape, (len(table), *topics.shape[-2:])]
     args = table, _codes(group), _rows(shares, table, group), _seed(key)
-    by_doc, by_word = _call("draw_topics", shapes, *counts.by_doc, *args)
-    return by_doc, by_word.reshape(topics.shape)
+    by_doc, by_word = _call("draw_topics", [shares.shape, table.shape], *counts.by_doc, *args)
+    return by_doc, _untabled(by_word, topics)
 
 
 def log_gamma_draw(key: Array, shape: Array) -> Array:

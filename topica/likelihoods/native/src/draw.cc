@@ -16,38 +16,57 @@ INLINE int32_t Search(const float* sums, int64_t size, float x) {
   return low;
 }
 
-// The topics of a vector of tokens. Lanes of `failed` are set where no topic has any weight.
+// The vectors of tokens that go through each stage together, which hides its latency.
+constexpr int kMost = 8;
+INLINE int64_t Together(int64_t width) { return Max(1, Min(kMost, 4096 / (kLanes * width))); }
+
+// Calls add(word, topic) for `size` tokens. Lanes of `failed` are set where no topic has weight.
 //
 // Topic k lies in lane k % kLanes. One uniform picks the lane and another the topic within it, so
 // the running sums never cross lanes, and rounding never picks a topic without weight.
-template <typename Width>
-INLINE void DrawVector(const int32_t* words, const float* shares, const float* factor, Width width,
-                       RandomLanes& random, float* __restrict sums, int32_t* topics, Ints& failed) {
-  Vec totals[kLanes];
-  const float* rows[kLanes];
-  for (int i = 0; i < kLanes; i++) rows[i] = factor + words[i] * (int64_t)width, totals[i] = Vec{};
-  for (int64_t k = 0; k < width; k += kLanes) {
-    Vec part = Load(shares + k);
-    for (int i = 0; i < kLanes; i++) {
-      Store(sums + i * width + k, totals[i] += part * Load(rows[i] + k));
+template <typename Width, typename Add>
+INLINE void DrawTokens(const int32_t* words, int64_t size, const float* shares, const float* factor,
+                       Width width, RandomLanes& random, float* __restrict sums, Ints& failed,
+                       Add add) {
+  Vec by_lane[kMost][kLanes];
+  for (int64_t at = 0; at < size; at += kLanes) {
+    Vec totals[kLanes] = {};
+    const float* rows[kLanes];
+    for (int i = 0; i < kLanes; i++) rows[i] = factor + words[at + i] * (int64_t)width;
+    for (int64_t k = 0; k < width; k += kLanes) {
+      Vec part = Load(shares + k);
+      for (int i = 0; i < kLanes; i++) {
+        Store(sums + (at + i) * width + k, totals[i] += part * Load(rows[i] + k));
+      }
     }
+    Transpose(totals);
+    for (int i = 0; i < kLanes; i++) by_lane[at / kLanes][i] = totals[i];
   }
-  Transpose(totals);
-  Vec before[kLanes], total = {};
-  for (int i = 0; i < kLanes; i++) before[i] = total, total += totals[i];
-  failed |= ~((total >= kLeastNormal) & (total < kInfinity));
-  Vec x = random.Uniform() * total, within = totals[0];
-  Ints lanes = {};
-  for (int i = 1; i < kLanes; i++) {
-    Ints past = before[i] <= x;
-    lanes -= past, within = Select(past, totals[i], within);
+  float targets[kMost * kLanes];
+  int32_t chosen[kMost * kLanes];
+  for (int64_t at = 0; at < size; at += kLanes) {
+    const Vec* totals = by_lane[at / kLanes];
+    Vec before[kLanes], total = {};
+    for (int i = 0; i < kLanes; i++) before[i] = total, total += totals[i];
+    failed |= ~((total >= kLeastNormal) & (total < kInfinity));
+    Vec x = random.Uniform() * total;
+    Ints lanes = {};
+    for (int i = 1; i < kLanes; i++) lanes -= before[i] <= x;
+    Store(targets + at, random.Uniform());
+    memcpy(chosen + at, &lanes, sizeof lanes);
   }
-  float targets[kLanes];
-  Store(targets, random.Uniform() * within);
-  memcpy(topics, &lanes, sizeof lanes);
-  for (int i = 0; i < kLanes; i++) {
-    topics[i] += kLanes * Search(sums + i * width + topics[i], width / kLanes, targets[i]);
+  for (int64_t i = 0; width > kLanes && i < size; i++) {
+    const float* lane = sums + i * width + chosen[i];
+    chosen[i] += kLanes * Search(lane, width / kLanes, targets[i] * lane[width - kLanes]);
   }
+  // Several addresses are read before any is written, so that no read waits on a write.
+  int64_t at = 0;
+  for (; at + 4 <= size; at += 4) {
+    int32_t word[4], topic[4];
+    for (int i = 0; i < 4; i++) word[i] = words[at + i], topic[i] = chosen[at + i];
+    for (int i = 0; i < 4; i++) add(word[i], topic[i]);
+  }
+  for (; at < size; at++) add(words[at], chosen[at]);
 }
 
 // A multinomial as a chain of binomials, at a cost that does not grow with the count.
@@ -73,41 +92,44 @@ void DrawTopics(Call& call) {
   const float* all_shares = call.In<float>(docs, table.width);
   const uint32_t* key = call.In<uint32_t>(two);
   float* by_doc = call.Out<float>(docs, num_topics);
-  float* by_word = call.Out<float>(table.groups, num_topics, table.words);
+  float* by_word = call.Out<float>(table.groups, table.words, table.width);
   call.Require(num_topics > 0 && num_topics <= table.width);
   if (call.error()) return;
   const int64_t topics = num_topics, num_words = table.words;
-  Totals totals(call, by_word, table.groups * topics * num_words, csr.size());
+  Totals totals(call, by_word, table.groups * num_words * table.width, csr.size());
   if (call.error()) return;
   int64_t all_tokens = 0;
 
   WithWidth(table.width, [&](auto width) {
     OverDocuments(call, csr, num_words, 2 * Cycles(width), [&](int64_t first, int64_t last) {
-      Scratch<float> sums(call, width * kLanes);
+      Scratch<float> sums(call, Together(width) * kLanes * width);
       Scratch<double> exact_sums(call, topics);
-      Scratch<int64_t> memory(call, topics);
+      Scratch<int64_t> memory(call, width);
       Tally tally(call, totals);
       if (!sums || !exact_sums || !memory || !tally.ready()) return;
       int64_t *drawn = memory, own_tokens = 0;
       for (int64_t d = first; d < last; d++) {
         const float *shares = all_shares + d * width, *factor = table[groups[d]];
-        const int64_t offset = groups[d] * topics * num_words;
+        const int64_t offset = groups[d] * num_words * width;
         Random random(key, d);
         RandomLanes lanes(random);
         Ints failed = {};
-        int32_t words[kTokens + 2 * kLanes], chosen[kTokens + 2 * kLanes];
+        int32_t words[kTokens + kLanes * (kLanes + 1)];
         int64_t size = 0;
 
         auto flush = [&] {
           Store((float*)words + size, (Vec)(words[0] + Ints{}));
-          for (int64_t i = 0; i < size; i += kLanes) {
-            DrawVector(words + i, shares, factor, width, lanes, sums, chosen + i, failed);
-          }
-          for (int64_t i = 0; i < size; i++) {
-            int64_t k = Min(chosen[i], topics - 1);  // only a failed draw is past the end
-            drawn[k]++;
-            tally.Add(offset + k * num_words + words[i], 1);
-          }
+          tally.With([&](auto add) {
+            RandomLanes own = lanes;  // so that it stays in registers
+            for (int64_t i = 0, step = Together(width) * kLanes; i < size; i += step) {
+              DrawTokens(words + i, Min(step, size - i), shares, factor, width, own, sums, failed,
+                         [=](int64_t word, int64_t k) {
+                           drawn[k]++;
+                           add(offset + word * width + k, 1);
+                         });
+            }
+            lanes = own;
+          });
           size = 0;
         };
         auto write = [&](int32_t word, int64_t count) {
@@ -116,6 +138,19 @@ void DrawTopics(Call& call) {
         };
 
         for (int64_t at = csr.starts[d], end = csr.starts[d + 1]; at < end; at++) {
+          // Nearly always, a vector's worth of counts are all small and whole.
+          for (; at < end; at += kLanes) {
+            Vec counts = Select(FirstLanes(end - at), Load(csr.counts + at), Vec{});
+            Ints small = (counts >= 0.0f) & (counts <= (float)kLanes);
+            Ints whole = __builtin_convertvector(Select(small, counts, Vec{}), Ints);
+            if (Any(__builtin_convertvector(whole, Vec) != counts)) break;
+            int64_t next = size;
+            for (int i = 0; i < kLanes; next += whole[i++]) {
+              Store((float*)words + next, (Vec)(csr.columns[at + i] + Ints{}));
+            }
+            if ((size = next) >= kTokens) flush();
+          }
+          if (at >= end) break;
           const int32_t word = csr.columns[at];
           const float given = csr.counts[at];
           if (!(given >= 0 && given < 0x1p32f)) {
@@ -127,7 +162,7 @@ void DrawTopics(Call& call) {
           if (__builtin_expect(count > kLanes, 0)) {
             auto add = [&](int64_t k, int64_t tokens) {
               drawn[k] += tokens;
-              tally.Add(offset + k * num_words + word, tokens);
+              tally.With([&](auto add_to) { add_to(offset + (int64_t)word * width + k, tokens); });
             };
             if (count > kTokens) {
               const float* row = factor + word * (int64_t)width;

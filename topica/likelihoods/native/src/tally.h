@@ -77,16 +77,11 @@ class Tally {
   }
   bool ready() const { return pending_; }
 
-  void Add(int64_t cell, uint32_t tokens) {
-    if (!shared_) {
-      own_[cell] += tokens;
-      return;
-    }
-    // Additions wait until there are enough to repay a stripe's lock.
-    int64_t stripe = cell >> totals_.shift_;
-    uint32_t offset = cell - (stripe << totals_.shift_);
-    pending_[stripe * kPending + sizes_[stripe]++] = {offset, tokens};
-    if (sizes_[stripe] == kPending) Flush(stripe);
+  // Calls body(add), where add(cell, tokens) counts them.
+  template <typename Body>
+  void With(Body body) {
+    if (shared_) return body([this](int64_t cell, uint32_t tokens) { Defer(cell, tokens); });
+    body([own = own_](int64_t cell, uint32_t tokens) { own[cell] += tokens; });
   }
 
  private:
@@ -94,6 +89,14 @@ class Tally {
   struct Addition {
     uint32_t offset, tokens;
   };
+
+  // Additions wait until there are enough to repay a stripe's lock.
+  void Defer(int64_t cell, uint32_t tokens) {
+    int64_t stripe = cell >> totals_.shift_;
+    uint32_t offset = cell - (stripe << totals_.shift_);
+    pending_[stripe * kPending + sizes_[stripe]++] = {offset, tokens};
+    if (sizes_[stripe] == kPending) Flush(stripe);
+  }
 
   void Flush(int64_t stripe) {
     if (!sizes_[stripe]) return;
