@@ -10,6 +10,7 @@ from topica.inference.data.blocks import Data
 from topica.inference.mcmc import gibbs
 from topica.inference.mcmc.updates import Sweep, Update, find_obstacle, plan_sweep, site_size
 from topica.inference.options import SAMPLER_DEFAULTS, Options
+from topica.inference.svi.coordinate import WINDOW
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.structure import float_type
 
@@ -18,7 +19,7 @@ from topica.inference.tracing.structure import float_type
 AUTO_WORK = 1.8e8
 FEWEST_SWEEPS, MOST_SWEEPS = 200, 3000  # the priors take about a hundred to settle
 MOST_WORK = 1e7  # of one sweep; above it topics have so many tokens that SVI's are as good
-NUMBERS_PER_NONZERO = 10  # that a sweep can draw or differentiate, for the cost of one non-zero
+NUMBERS_PER_NONZERO = 4  # that a sweep can draw or differentiate, for the cost of one non-zero
 HMC_GRADIENTS = 5  # per sweep, on average
 LARGEST_HMC_SIMPLEX = 1000  # HMC hardly moves a larger sparse one
 DRAW_BYTES = {"auto": 64 * 2**20, "gibbs": 256 * 2**20}
@@ -34,7 +35,7 @@ class Budget(NamedTuple):
     num_draws: int
 
     def boundaries(self) -> list[int]:
-        """The sweeps at which the host hears from the chains: the last `num_draws` end in a draw."""
+        """The sweeps at which the host hears from the chains. The last ones give the draws."""
         rounds = math.ceil(self.num_warmup * self.num_draws / self.num_samples)
         warmup = np.linspace(0, self.num_warmup, min(rounds, self.num_warmup) + 1)[:-1]
         later = self.num_warmup + np.linspace(0, self.num_samples, self.num_draws + 1)
@@ -45,6 +46,8 @@ def why_not_sampled(plan: Plan, data: Data, options: Options) -> str:
     """Why ``method="auto"`` stays with SVI; empty if it samples."""
     if obstacle := find_obstacle(plan):
         return obstacle
+    if not options.tol or options.max_passes < 2 * WINDOW:
+        return "SVI cannot converge first"
     if options.batch_size or data.seen or not sparse.issparse(data.counts):
         return "the documents are read a few at a time"
     if data.counts.dtype.kind == "f" and (data.counts.data % 1).any():
@@ -76,10 +79,10 @@ def draw_bytes(sweep: Sweep) -> int:
 
 
 def _work(sweep: Sweep, data: Data) -> float:
-    """Of one sweep, but for the number of topics: more of them need more sweeps, not fewer."""
+    """Of one sweep. A non-zero counts the same for any number of topics, as more need longer."""
     plan, moved = sweep.plan, set(sweep.on(Update.HMC)) - sweep.collapses.keys()
     table = math.prod(plan.structure.topics_shape)
     table *= 1 if data.groups is None else len(np.unique(data.groups))
     gradients = HMC_GRADIENTS * len(moved & plan.feeding("topics"))
-    numbers = table * (gradients + plan.structure.grouped)
+    numbers = table * (gradients + 1) + plan.structure.num_shares * data.num_docs
     return float(data.counts.nnz + numbers / NUMBERS_PER_NONZERO)
