@@ -3,9 +3,11 @@
 Names load on first use, so importing the package costs nothing and starts no JAX back end.
 """
 
+import time as _time
 from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
+_IMPORTED_AT = _time.time()  # a file that is newer may not be the code that is running
 
 if TYPE_CHECKING:
     from topica import components as components

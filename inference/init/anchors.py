@@ -69,13 +69,23 @@ def _profiles(
     scale = pairs.mass**-0.5
     basis = rng.standard_normal((len(scale), rank + 10), np.float32)
     for _ in range(2):
-        basis = np.linalg.qr(scale * pairs.times(scale * basis))[0]
+        basis = _orthonormal(scale * pairs.times(scale * basis))
     image = pairs.times(scale * basis)
     leading = np.linalg.eigh((scale * basis).T @ image)[1][:, -rank:]
     if not len(marked):
         return image @ leading / pairs.mass
     basis = np.linalg.qr(np.hstack([basis @ leading, scale * pairs.times(marked.T)]))[0]
     return pairs.times(scale * basis) / pairs.mass
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    """A basis of the columns. Their Gram matrix gives one far faster than QR, at full rank."""
+    if len(columns) > 10 * columns.shape[1]:
+        exact = columns.astype(float)
+        values, vectors = np.linalg.eigh(exact.T @ exact)
+        if values[0] > 1e-9 * values[-1]:
+            return (exact @ (vectors / np.sqrt(values))).astype(columns.dtype)
+    return np.linalg.qr(columns)[0]
 
 
 def refine_as_clusters(start: np.ndarray, counts: sparse.csr_array) -> np.ndarray:

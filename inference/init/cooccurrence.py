@@ -48,9 +48,18 @@ def recover_weights(
     gram: np.ndarray, cross: np.ndarray, project: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
     """Constrained weights of every row on the corners, (V, K), by accelerated projection."""
-    step = 1 / np.linalg.eigvalsh(gram)[-1]
-    best = ahead = project(cross @ np.linalg.pinv(gram, hermitian=True))
-    for i in range(50):
-        new = project(ahead - step * (ahead @ gram - cross))
-        best, ahead = new, new + i / (i + 3) * (new - best)
-    return best
+    step, inverse = 1 / np.linalg.eigvalsh(gram)[-1], np.linalg.pinv(gram, hermitian=True)
+
+    def solve(rows: np.ndarray) -> np.ndarray:
+        best = ahead = project(rows @ inverse).astype(np.float32)
+        pull = (step * rows).astype(np.float32)
+        for i in range(50):
+            new = project(ahead @ keep + pull)
+            best, ahead = new, new + i / (i + 3) * (new - best)
+        return best
+
+    keep = (np.eye(len(gram)) - step * gram).astype(np.float32)
+    # A few rows at a time stay in cache.
+    height = max(256, 2**15 // len(gram))
+    parts = [solve(cross[top : top + height]) for top in range(0, len(cross), height)]
+    return np.vstack(parts, dtype=float)

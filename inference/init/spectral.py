@@ -1,5 +1,6 @@
 """Starts from whole co-occurrence rows, and from a singular value decomposition."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from topica.inference.init.cooccurrence import Cooccurrence, anchor_candidates, 
 from topica.inference.runtime.sharding import sum_over_hosts
 
 SPECTRAL_WORDS = 10_000  # the most words that are tried as anchors, as in R stm
+PARTS = 4  # of a product, for threads; words are dealt in turn, since the frequent cost most
 
 
 def spectral_topics(counts: sparse.csr_array, num_topics: int, weight: Any) -> np.ndarray:
@@ -23,7 +25,13 @@ def spectral_topics(counts: sparse.csr_array, num_topics: int, weight: Any) -> n
     weighted = (sparse.diags_array(pairs.weight) @ pairs.matrix).T.tocsr()
 
     def rows(words: np.ndarray) -> np.ndarray:
-        found = sum_over_hosts((weighted[words] @ pairs.matrix).toarray())
+        parts = [words[i::PARTS] for i in range(min(PARTS, len(words)))]
+        with ThreadPoolExecutor(PARTS) as pool:  # SciPy's product releases the interpreter
+            products = list(pool.map(lambda x: (weighted[x] @ pairs.matrix).toarray(), parts))
+        found = np.empty((len(words), size), products[0].dtype)
+        for i, product in enumerate(products):
+            found[i::PARTS] = product
+        found = sum_over_hosts(found)
         found[np.arange(len(words)), words] -= pairs.diagonal[words, 0]
         return found / pairs.mass[words]
 
@@ -45,7 +53,7 @@ def spectral_topics(counts: sparse.csr_array, num_topics: int, weight: Any) -> n
 
 def _onto_simplex(rows: np.ndarray) -> np.ndarray:
     excess = np.cumsum(-np.sort(-rows), axis=1) - 1
-    return np.maximum(rows - (excess / np.arange(1, rows.shape[1] + 1)).max(1, keepdims=True), 0)
+    return np.maximum(rows - (excess / np.arange(1, rows.shape[1] + 1, dtype=rows.dtype)).max(1, keepdims=True), 0)
 
 
 def singular_topics(

@@ -169,14 +169,12 @@ def _describe(value: Any) -> str:
 @cache
 def _sources() -> tuple[Any, ...]:
     """Our files' sizes and times; empty if one may have changed since this process read it."""
-    import psutil
-
     names, found = ("topica", "topica.inference", "topica.models"), {}
     for root in {os.path.realpath(import_module(name).__path__[0]) for name in names}:
         for parent, _, files in os.walk(root):
             for path in (os.path.join(parent, name) for name in files if name.endswith(".py")):
                 found[path] = (status := os.stat(path)).st_mtime, status.st_size
-    settled = found and max(found.values())[0] < psutil.Process().create_time()
+    settled = found and max(found.values())[0] < import_module("topica")._IMPORTED_AT
     return tuple(sorted(found.items())) if settled else ()
 
 

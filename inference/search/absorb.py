@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from topica.inference.posterior.factors import Factors, centres
+from topica.inference.posterior.factors import Factors
 from topica.inference.runtime import sharding
 from topica.inference.svi import natural
 from topica.inference.svi.surrogate import ExpectedCounts, Surrogate
@@ -54,8 +54,8 @@ def absorb(
     def climb(_: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
         locs, state = carry
         at = Surrogate(plan, block, conjugate(locs)[0])
-        bound = sharding.pooled(lambda x: at.total(at.bound(expected, x, x)))
-        slope = jax.grad(bound)(centres(at.factors)[1])
+        bound = sharding.pooled(lambda x: at.total(at.bound(expected, at.raw | x, x)))
+        slope = jax.grad(bound)(locs)
         state = rprop.update(jax.tree.map(lambda x: jnp.sign(jnp.nan_to_num(x)), slope), state)[1]
         # The updates that optax 0.2 returns are a step late; those in its state are not.
         return optax.apply_updates(locs, state.prev_updates), state

@@ -8,7 +8,7 @@ momentum never moves a document that is not in it.
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -43,6 +43,7 @@ from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.program import Site, Substitute, exclusive, log_prob, unwrap
 from topica.inference.tracing.structure import float_type
+from topica.likelihoods.special import lgamma
 
 LEARNING_RATE = 0.05
 GUIDE_LR_SCALE = 0.2  # by default an encoder's weights take smaller steps than the program's sites
@@ -160,8 +161,12 @@ def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
     def model() -> None:
         # NumPyro's checks need arrays, so sparse counts reach it as factors.
         sparse = {name for name in plan.words if sites[name].sparse}
-        for name, msg in given(program.function, plan.masked | sparse).items():
-            if name in sparse:
+        quick = {name for name in plan.words if sites[name].family is dist.MultinomialLogits}
+        factored = (sparse | quick) - plan.masked
+        for name, msg in given(program.function, plan.masked | factored).items():
+            if name in factored:
+                if type(fn := msg["fn"]) is dist.MultinomialLogits:
+                    msg = {**msg, "fn": _MultinomialLogits(fn.logits, fn.total_count)}
                 numpyro.factor(name, log_prob(sites[name], msg).sum())
             if "log_det" in msg and not plan.point:
                 numpyro.factor(f"{name}/log_det", _total(block, msg["log_det"], sites[name].local))
@@ -173,6 +178,18 @@ def loss(plan: Plan, factors: Factors, block: Block, key: Array) -> Array:
 
     with exclusive():
         return Trace_ELBO().loss(key, {}, model, guide) - entropy
+
+
+class _MultinomialLogits(NamedTuple):
+    """NumPyro's density, with a log-gamma that does not take a third of a step on a CPU."""
+
+    logits: Array
+    total_count: Any
+
+    def log_prob(self, value: Array) -> Array:
+        value, total = (jnp.asarray(x, self.logits.dtype) for x in (value, self.total_count))
+        terms = value * self.logits - jnp.where(value == 0, 0, lgamma(value + 1))
+        return terms.sum(-1) - total * jax.nn.logsumexp(self.logits, -1) + lgamma(total + 1)
 
 
 def _noise(key: Array, block: Block, shape: tuple[int, ...]) -> Array:

@@ -58,7 +58,8 @@ def register(folder: Path, baseline: bool = False) -> str:
     ours, theirs = (library.topica_api_major(), library.topica_api_minor()), _jaxlib_api()
     if ours[0] != theirs[0] or ours[1] > theirs[1]:
         raise Unavailable(f"the native one needs XLA's interface {ours}, and jaxlib has {theirs}")
-    if not baseline and library.topica_has_avx2():
+    built = (folder / build.library_name("avx2")).is_file()
+    if built and not baseline and library.topica_has_avx2():
         name, library = "avx2", _open(folder, "avx2")
     # XLA may also refuse an old version. Once the back end runs, that is an error here; before,
     # it would stop the back end from starting.

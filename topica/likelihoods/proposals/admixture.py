@@ -77,23 +77,28 @@ def moves(now: Snapshot, failed: Container[Hashable], rng: np.random.Generator) 
 
 
 def _tokens(now: Snapshot, alive: np.ndarray) -> dict[int, _Tokens]:
-    counts = now.counts
-    rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+    counts, sizes = now.counts, np.diff(now.counts.indptr)
+    rows = np.repeat(np.arange(counts.shape[0], dtype=counts.indices.dtype), sizes)
 
     def weighed(k: int) -> tuple[np.ndarray, np.ndarray]:
+        docs = np.flatnonzero(now.shares[:, k] > 0.05)
         by_word = np.exp(digamma(now.topics[k] + now.eta)) / (now.topics[k] + now.eta).sum()
-        by_doc = np.exp(digamma(now.shares[:, k] + now.alpha[k]))
-        places = np.flatnonzero((now.shares[:, k] > 0.05)[rows])
-        return places, by_doc[rows[places]] * by_word[counts.indices[places]]
+        by_doc, own = np.exp(digamma(now.shares[docs, k] + now.alpha[k])), sizes[docs]
+        places = np.repeat(counts.indptr[docs] - (own.cumsum() - own), own)
+        places += np.arange(len(places))
+        weights = by_word.take(counts.indices.take(places))
+        weights *= np.repeat(by_doc, own)
+        return places, weights
 
-    totals, found = np.full(counts.nnz, 1e-300), {}
+    totals, found = np.full(counts.nnz, 1e-290), {}
     for places, weights in map(weighed, alive):
-        totals[places] += weights
+        np.add.at(totals, places, weights)
+    ratios = counts.data / totals
     for k in alive:  # weighed again: keeping them all would take non-zeros x topics
-        places, weights = weighed(k)
-        values = counts.data[places] * weights / totals[places]
-        places = places[kept := values > 0.01]
-        found[k] = _Tokens(places, rows[places], values[kept])
+        places, values = weighed(k)
+        values *= ratios.take(places)
+        places = places.take(kept := np.flatnonzero(values > 0.01))
+        found[k] = _Tokens(places, rows.take(places), values.take(kept))
     return found
 
 
@@ -104,12 +109,14 @@ def _merges(now: Snapshot, alive: np.ndarray, tokens: dict[int, _Tokens]) -> lis
     usage = np.sqrt(shares / lengths)
     profiles = unit(np.sqrt(topics)), unit(usage - usage.mean(1, keepdims=True))
     own = {k: _score(now.shares[:, k], now.topics[k], now.alpha[k], now.eta) for k in alive}
-    found = []
+    found, spread = [], np.zeros(now.counts.nnz)
     for a, b in alive[neighbours(topics.sum(1), *(x @ x.T for x in profiles))]:
         both = now.shares[:, a] + now.shares[:, b], now.topics[a] + now.topics[b]
         gain = _score(*both, now.alpha[a] + now.alpha[b], now.eta) - own[a] - own[b]
-        _, i, j = np.intersect1d(tokens[a].places, tokens[b].places, True, True)
-        found.append((gain - _entropy(tokens[a].values[i], tokens[b].values[j]), a, b))
+        spread[tokens[b].places] = tokens[b].values
+        shared = np.flatnonzero((other := spread.take(tokens[a].places)) > 0)
+        spread[tokens[b].places] = 0
+        found.append((gain - _entropy(tokens[a].values.take(shared), other.take(shared)), a, b))
     return sorted(found, reverse=True)
 
 
@@ -146,7 +153,8 @@ def _score(shares: np.ndarray, topics: np.ndarray, alpha: float, eta: np.ndarray
 
 def _entropy(a: np.ndarray, b: np.ndarray) -> float:
     """Of assigning tokens to one of two topics, which take `a` and `b` of them."""
-    return float((xlogy(a + b, a + b) - xlogy(a, a) - xlogy(b, b)).sum())
+    whole, first, second = ((x * np.log(np.maximum(x, 1e-300))).sum() for x in (a + b, a, b))
+    return float(whole - first - second)
 
 
 def _changed(

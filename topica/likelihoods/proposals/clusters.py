@@ -100,15 +100,16 @@ def relabelled(
     labels, table, lengths = labels.copy(), totals(counts, labels, size).T.copy(), counts.sum(1)
     chunks = np.array_split(rng.permutation(len(labels)), min(CHUNKS, len(labels)))
     parts = [_Part(counts[rows], eta) for rows in chunks]
+    logs = np.log((table + eta[:, None]).astype(np.float32))
     for temperature in temperatures:
         for rows, part in zip(chunks, parts, strict=True):
             own, weights = labels[rows], np.bincount(labels, minlength=size) + alpha
             tokens = np.bincount(labels, lengths, size)
-            scores = part.predictive(own, table, tokens) + np.log(weights)
+            scores = part.predictive(own, table, tokens, logs) + np.log(weights)
             scores[np.arange(len(own)), own] += np.log1p(-1 / weights[own])
             labels[rows] = _drawn(scores / temperature, rng) if temperature else scores.argmax(1)
-            part.add(table, own, -1)
-            part.add(table, labels[rows])
+            words, columns = part.move(table, own, labels[rows])
+            logs[words, columns] = np.log((table[words, columns] + eta[words]).astype(np.float32))
     return labels
 
 
@@ -177,22 +178,39 @@ class _Part:
                 matrix = sparse.csr_array((copies, (self.rows[at], columns)), shape, np.float32)
                 self.layers.append((at, copies, words, columns, eta[words] + seen, matrix))
 
-    def add(self, table: np.ndarray, own: np.ndarray, sign: int = 1) -> None:
+    def add(self, table: np.ndarray, own: np.ndarray) -> None:
         """Add the documents' words to their clusters' columns of `table` (V, K)."""
-        np.add.at(table, (self.words, own[self.rows]), float(sign) * self.data)
+        np.add.at(table, (self.words, own[self.rows]), self.data.astype(float))
 
-    def predictive(self, own: np.ndarray, table: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    def move(self, table: np.ndarray, old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Move the words of the documents that change cluster, and return the cells of `table`."""
+        at = np.flatnonzero((old != new)[self.rows])
+        cells = np.tile(self.words[at], 2), np.append(old[self.rows[at]], new[self.rows[at]])
+        np.add.at(table, cells, np.append(-1.0 * self.data[at], self.data[at]))
+        return cells
+
+    def predictive(
+        self,
+        own: np.ndarray,
+        table: np.ndarray,
+        tokens: np.ndarray,
+        first: np.ndarray | None = None,
+    ) -> np.ndarray:
         """log p(document | the other documents of each cluster), (n, K).
 
         `table` (V, K) and its column sums, `tokens`, count these documents in the clusters `own`.
+        `first` is log(table + eta), if the caller keeps it.
         """
         mass = tokens + self.prior
         distinct, which = np.unique(self.lengths, return_inverse=True)
         scores = (gammaln(mass) - gammaln(mass + distinct[:, None]))[which]
         staying = gammaln(mass[own] - self.lengths) - gammaln(mass[own])
         rest = np.maximum(table[self.words, own[self.rows]] - self.data, 0)
-        for at, copies, words, columns, prior, matrix in self.layers:
-            scores += matrix @ np.log((table[words] + prior[:, None]).astype(np.float32))
+        for seen, (at, copies, words, columns, prior, matrix) in enumerate(self.layers):
+            if seen or first is None:
+                scores += matrix @ np.log((table[words] + prior[:, None]).astype(np.float32))
+            else:
+                scores += matrix @ first.take(words, 0)
             logs = copies * np.log(rest[at] + prior[columns])
             staying += np.bincount(self.rows[at], logs, len(own))
         scores[np.arange(len(own)), own] = staying

@@ -65,11 +65,11 @@ INLINE bool Any(Ints mask) {
 }
 
 INLINE Vec Sqrt(Vec v) {
-#ifdef __AVX2__
+#if defined(__AVX2__) && !defined(__clang__)
   return __builtin_ia32_sqrtps256(v);
 #else
-  return Vec{__builtin_sqrtf(v[0]), __builtin_sqrtf(v[1]), __builtin_sqrtf(v[2]),
-             __builtin_sqrtf(v[3])};
+  for (int i = 0; i < kLanes; i++) v[i] = __builtin_sqrtf(v[i]);
+  return v;
 #endif
 }
 
