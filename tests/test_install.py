@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture
 def backend(tmp_path):
     """Runs a hook of the build back end on a copy of the project, with no compiler to be found."""
+    pytest.importorskip("setuptools", "77")
     for name in "topica", "inference", "models":
         skipped = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True, ignore=skipped)

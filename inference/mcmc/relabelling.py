@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 Arrays = tuple[np.ndarray, np.ndarray]
 
@@ -35,6 +34,8 @@ def align(
 
 def match(reference: np.ndarray, topic_word: np.ndarray) -> Arrays:
     """For each reference topic, the row of `topic_word` that is its partner, and their sign."""
+    from scipy.optimize import linear_sum_assignment
+
     cosine = _unit(reference) @ _unit(topic_word).T
     rows, order = linear_sum_assignment(-np.abs(cosine))
     return order, np.where(cosine[rows, order] < 0, -1, 1)

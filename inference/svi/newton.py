@@ -43,7 +43,7 @@ def update_covariance(surrogate: Surrogate, expected: ExpectedCounts) -> dict[st
         held = -_jacobian(jax.grad(_total(surrogate, expected, name)), surrogate.raw[name])
         identity = jnp.eye(held.shape[1])
         # Where the bound is not concave, its diagonal's size still gives an ascent direction.
-        lower = jnp.sqrt(jnp.abs(held) + 1e-2) * identity
+        lower = jnp.sqrt(jnp.abs(jnp.diagonal(held, axis1=1, axis2=2)) + 1e-2)[:, None] * identity
         lower = _cholesky_or(jnp.where(ready, held, 0), lower, 1e-3)
         if surrogate.plan.traits.by_token and name in surrogate.plan.feeding("shares"):
             marginal = held - _hidden(surrogate, expected, name)

@@ -224,7 +224,7 @@ def update_local(
 
 
 class BlockUpdate:
-    """The compiled step on one block. Its three functions compile side by side."""
+    """The compiled step on one block. Its three functions compile side by side, the longest early."""
 
     def __init__(
         self, plan: Plan, optimizer: Optimizer, shapes: Factors, blocks: Any, example: Example
@@ -236,16 +236,16 @@ class BlockUpdate:
             ("assign", plan.identity), function, shapes, block, controls.hold, start
         )
         expected = self.assign.shapes
-        if plan.on(Route.NEWTON):
-            function = partial(update_covariance, plan)
-            self.covariance = compilation.executable(
-                ("covariance", plan.identity), function, shapes, block, expected
-            )
         args = shapes, block, noise, expected, shapes, optimizer_state, controls
         function = partial(update, plan, optimizer.transformation)
         self.update = compilation.executable(
             ("update", plan.identity, optimizer.key), function, *args, work="dense"
         )
+        if plan.on(Route.NEWTON):
+            function = partial(update_covariance, plan)
+            self.covariance = compilation.executable(
+                ("covariance", plan.identity), function, shapes, block, expected
+            )
 
     def __call__(
         self, state: State, visit: Visit, controls: Controls, noise: Values, start: Array

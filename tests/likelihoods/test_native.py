@@ -54,9 +54,9 @@ def passes(counts, shares, topics, group):
         dispatch.project_back(counts, shares, group, topics),
         (counts.dense(), counts.lengths, counts.log_factorials, counts.squares),
     ]
-    if size == 23:
-        paths = np.array([[0, 1 + p % 2, 3 + p] for p in range(11)])
-        args = counts, shares[:, :3], topics, paths
+    if size in (23, 67):
+        paths = np.array([[0, 1 + p % 2, 3 + p] for p in range(11)])[:, size // 67 :]
+        args = counts, shares[:, : paths.shape[1]], topics, paths
         chosen = jnp.arange(2 * DOCS).reshape(DOCS, 2) % 11
         found += [dispatch.path_values(*args), dispatch.sweep_paths(*args, chosen, shares[:, 3:5])]
     return found
