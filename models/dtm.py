@@ -1,7 +1,9 @@
 """The dynamic topic model."""
 
+import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -22,6 +24,7 @@ from topica.components import (
 )
 
 DRAWS = 400
+DEGREES = 2.0  # of freedom, of a learned walk
 
 
 def dtm(
@@ -40,7 +43,8 @@ def dtm(
         num_topics, hyperparameter("drift", drift, log_normal(0.5, 1.5, num_topics), 0.5)
     )
     shape = num_topics, modes.shape[1], docs.num_words
-    steps = numpyro.sample("steps", dist.Normal(0.0, 1.0).expand(shape).to_event())
+    prior = dist.Normal(0.0, 1.0).expand(shape) if drift else StudentSteps(*shape)
+    steps = numpyro.sample("steps", prior.to_event())
     topics = weights * jnp.exp(jnp.einsum("tj,kjv->tkv", modes, spread[:, None, None] * steps))
     by_time = numpyro.deterministic("topic_word_by_time", normalised(topics))
     numpyro.deterministic("topic_word", jnp.average(by_time, 0, slices.sizes))
@@ -48,6 +52,30 @@ def dtm(
     with docs.plate():
         words = Admixture(shares, topics, group=slices.codes, normalize=True)
         numpyro.sample("words", words, obs=docs.counts)
+
+
+class StudentSteps(dist.Distribution):
+    """(K, J, V) standard normals, of which each word's J are divided by one chi / sqrt(DEGREES).
+
+    Most words hardly move, and under one common scale they would hold back the few that do.
+    """
+
+    support = dist.constraints.real_matrix
+
+    def __init__(self, num_topics: int, num_modes: int, num_words: int) -> None:
+        super().__init__((num_topics,), (num_modes, num_words))
+
+    def log_prob(self, value: Any) -> Any:
+        size = self.event_shape[0]
+        constant = math.lgamma((DEGREES + size) / 2) - math.lgamma(DEGREES / 2)
+        constant -= size / 2 * math.log(DEGREES * math.pi)
+        squares = jnp.square(value).sum(-2) / DEGREES
+        return (constant - (DEGREES + size) / 2 * jnp.log1p(squares)).sum(-1)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
+        (first, second), shape = jax.random.split(key), self.shape(sample_shape)
+        squares = jax.random.chisquare(first, DEGREES, (*shape[:-2], 1, shape[-1]))
+        return jax.random.normal(second, shape) * jnp.sqrt(DEGREES / squares)
 
 
 def walk_modes(elapsed: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -16,9 +16,11 @@ from topica.components import (
     dirichlet_topics,
     hyperparameter,
     log_normal,
+    warn,
 )
 
 FLOOR = 1e-5  # of a document's prior for a topic: a long product of sticks underflows
+COLLAPSED = 0.7  # of the shares, in one topic
 
 
 def hdp(
@@ -111,6 +113,16 @@ class HDP(Model):
             "eta": check_prior("eta", eta),
         }
         super().__init__(hdp, max_topics, seed=seed, settings=settings)
+
+    def fit(self, corpus: Any, **options: Any) -> Fit:
+        """As `Model.fit`. It warns if nearly everything went to one topic."""
+        fit = super().fit(corpus, **options)
+        if (share := fit.doc_topic.mean(0).max()) > COLLAPSED:
+            warn(
+                f"One topic holds {share:.0%} of the documents' shares. With short or few documents "
+                "HDP merges topics that overlap, so there may be more: try LDA with search_k."
+            )
+        return fit
 
     def settings_for_num_topics(self, num_topics: int) -> dict[str, Any]:
         return self.settings | {"max_topics": check_integer("max_topics", num_topics, 2)}

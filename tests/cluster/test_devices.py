@@ -18,14 +18,14 @@ def agree(a, b, name=""):
         np.testing.assert_allclose(*pair, atol=1e-3, rtol=1e-3, err_msg=name)
 
 def both(model, corpus, **options):
-    fits = [model.fit(corpus, devices=jax.devices()[:n], **options) for n in (1, 4)]
+    fits = [model.fit(corpus, method="svi", devices=jax.devices()[:n], **options) for n in (1, 4)]
     agree(*fits, repr(model))
 """
 EVERY_MODEL = """
 for name in sys.argv[1:]:
     model, corpus = ROSTER[name]
     if name == "Wordfish":  # Adam magnifies the rounding of its first, zero gradients
-        a, b = (model.fit(corpus, devices=jax.devices()[:n]).positions for n in (1, 4))
+        a, b = (model.fit(corpus, method="svi", devices=jax.devices()[:n]).positions for n in (1, 4))
         np.testing.assert_allclose(a, b, atol=0.02)
         continue
     # A model's own start is a fit of LDA or PF, which have their rows.
@@ -58,6 +58,22 @@ assert topica.Model(tied, 3).fit(MIXED, max_passes=1).estimates["mean_length"].r
 with pytest.raises(ValueError, match="only one device"):
     topica.Model(tied, 3).fit(MIXED, devices=jax.devices())
 """
+# Shards draw other random numbers, so the samplers agree only within their Monte Carlo error.
+SAMPLER = """
+model, corpus = ROSTER[sys.argv[1]]
+a, b = (model.fit(corpus, num_samples=1500, devices=jax.devices()[:n]) for n in (1, 4))
+assert b.converged and "gibbs" in set(b.plan["route"])
+for name, draws in a.draws(500).items():
+    gap = abs(a.estimates[name] - b.estimates[name]) / (draws.std(0) + 1e-6)
+    ratio = b.draws(500)[name].std(0) / (draws.std(0) + 1e-6)
+    if name in ("eta", "alpha", "topic_word", "doc_topic"):
+        assert gap.mean() < 0.4 and 0.75 < np.median(ratio) < 1.3, name
+"""
+
+
+@pytest.mark.parametrize("name", ["PF", "STM"])
+def test_the_sampler_agrees(launch, finished, name):
+    finished(launch(PRELUDE + SAMPLER, name, devices=4))
 
 
 @pytest.mark.parametrize("half", [0, 1])

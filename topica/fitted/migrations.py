@@ -17,6 +17,7 @@ from numpyro.primitives import Messenger
 from topica.fitted.record import Record
 from topica.fitted.spec import ModelSpec
 from topica.inference.tracing.docs import Docs
+from topica.inference.tracing.program import unwrap
 
 PROGRAMS = 2  # the version of the built-in programs
 _PARAMS = "alpha", "concentration", "drift", "mean", "scale_tril", "slope_scale", "spread"
@@ -84,6 +85,8 @@ class _WithoutHyperpriors(Messenger):
             name = msg["name"]
             msg["value"] = self.fixed[name] if name in self.fixed else self._param(name, msg)
             msg["stop"] = True
+        elif type(unwrap(msg.get("fn"))).__name__ == "StudentSteps":  # DTM's walk was Gaussian
+            msg["fn"] = dist.Normal(0.0, 1.0).expand(msg["fn"].shape()).to_event()
 
     def _param(self, name: str, msg: dict[str, Any]) -> Any:
         first, support = msg["infer"].get("init_value"), constraints.positive
