@@ -19,6 +19,7 @@ from topica.components import (
     dirichlet_shares,
     gamma_topics,
     hyperparameter,
+    interval_columns,
     log_normal,
     normalised,
 )
@@ -107,21 +108,24 @@ class DTMFit(Fit):
         return normalised(self.estimates["topic_word_by_time"].astype(float))
 
     def word_evolution(self, topic: int | str, word: str) -> pd.DataFrame:
-        """A word's probability in a topic at each time: `estimate`, and 95% `lower` and `upper`."""
+        """A word's probability in a topic by time: `estimate`, `se`, and 95% `lower` and `upper`."""
         row, column = self.topic_number(topic), self.fitted_docs.find(str(word))
         if column is None:
             raise ValueError(f"The word {word!r} is not in the fit's vocabulary.")
-        slices = self._slices
-        drift = self.model.settings["drift"] or self.estimates["drift"][row]
-        modes = drift * walk_modes(slices.elapsed, slices.sizes)
-        sites = self.site_draws(["weights", "steps"], DRAWS, seed=0, row=row)
+        modes, given = (
+            walk_modes(self._slices.elapsed, self._slices.sizes),
+            self.model.settings["drift"],
+        )
+        sites = self.site_draws(["weights", "steps", *["drift"] * (not given)], DRAWS, row=row)
+        drifts = np.full(DRAWS, given) if given else sites["drift"]
         drawn = [
-            softmax(np.log(weights + 1e-300) + modes @ steps, axis=1)[:, column]
-            for weights, steps in zip(sites["weights"], sites["steps"], strict=True)
+            softmax(np.log(weights.astype(float) + 1e-300) + drift * modes @ steps, axis=1)[
+                :, column
+            ]
+            for weights, steps, drift in zip(sites["weights"], sites["steps"], drifts, strict=True)
         ]
-        lower, upper = np.quantile(drawn, [0.025, 0.975], axis=0)
         estimate = self.topic_word_by_time[:, row, column]
-        return pd.DataFrame({"estimate": estimate, "lower": lower, "upper": upper}, self.times)
+        return pd.DataFrame(interval_columns(estimate, draws=drawn), self.times)
 
     def changing_words(self, topic: int | str, n: int = 10) -> pd.DataFrame:
         """The `n` words that rise most in a topic, then the `n` that fall most.

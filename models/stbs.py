@@ -8,10 +8,15 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
-from scipy import stats
 
 from topica import PF, Docs, PoissonFactors
-from topica.components import gamma_shares, gamma_topics, hyperparameter, log_normal
+from topica.components import (
+    gamma_shares,
+    gamma_topics,
+    hyperparameter,
+    interval_columns,
+    log_normal,
+)
 from topica.models.pf import gamma_priors
 from topica.models.shared.scaling import (
     DOCUMENT,
@@ -77,6 +82,10 @@ class STBSFit(ScaledTopicsFit):
 
     @property
     def coefficients(self) -> pd.DataFrame:
+        """The same as `coefficient_table`."""
+        return self.coefficient_table()
+
+    def coefficient_table(self) -> pd.DataFrame:
         """The regression of `topic_positions` on the covariates, in the metadata's units.
 
         Columns are `topic`, `term`, `estimate`, `se`, and a 95% interval from `lower` to `upper`.
@@ -96,12 +105,14 @@ class STBSFit(ScaledTopicsFit):
         solver = terms.to_numpy() @ inverse
         estimate = solver @ self.topic_positions.to_numpy()
         se = np.sqrt(np.square(solver).sum(1)[:, None] * scatter + (solver @ drawn).var(0))
-        reach = stats.t.ppf(0.975, free) * se
-        columns = dict(estimate=estimate, se=se, lower=estimate - reach, upper=estimate + reach)
         index = pd.MultiIndex.from_product(
             [range(self.num_topics), terms.index], names=["topic", "term"]
         )
-        return pd.DataFrame({k: x.T.ravel() for k, x in columns.items()}, index).reset_index()
+        return pd.DataFrame(interval_columns(estimate.T, se=se.T, df=free), index).reset_index()
+
+    @property
+    def _positions_by_topic(self) -> np.ndarray:
+        return self.topic_positions.to_numpy()
 
     @property
     def _formula(self) -> tuple[str, str]:

@@ -2,7 +2,6 @@
 
 import jax.numpy as jnp
 import numpyro
-import pandas as pd
 
 from topica import Admixture, Docs, Model
 from topica.components import (
@@ -50,11 +49,7 @@ def stm(
 class STMFit(PrevalenceFit, ContentFit, CTMFit):
     """Only differences of logits are identified, so each row of `coefficients` sums to zero."""
 
-    @property
-    def coefficients(self) -> pd.DataFrame:
-        """As `PrevalenceFit.coefficients`, less each term's mean over the topics."""
-        table = super().coefficients
-        return table.sub(table.mean(axis=1), axis=0)
+    relative_coefficients = True
 
 
 class STM(Model):

@@ -15,12 +15,12 @@ from numpyro.infer.autoguide import AutoDelta
 from scipy.special import softmax
 
 from topica import Admixture, Corpus, Docs, Fit, Model
-from topica.components import check_positive
+from topica.components import check_positive, interval_columns
+from topica.models.shared.dispersion import dispersions
 from topica.models.shared.scaling import (
     DOCUMENT,
     ScalingFit,
     ScalingModel,
-    Z,
     authors,
     raw_positions,
 )
@@ -91,10 +91,12 @@ class WordfishFit(ScalingFit):
 
     @property
     def positions(self) -> pd.DataFrame:
-        """Each author's `estimate`, its `se`, and a 95% interval from `lower` to `upper`."""
+        """As `ScalingFit.positions`. The Poisson model's error is about se / sqrt(dispersion)."""
         if self._sampled:
             return super().positions
-        return self._with_errors(self._positions, self._author_lengths, self._authors)
+        return self._with_errors(
+            self._positions, self._author_lengths, self._dispersion, self._authors
+        )
 
     @property
     def words(self) -> pd.DataFrame:
@@ -130,7 +132,13 @@ class WordfishFit(ScalingFit):
             known, device = documents.subset(lengths > 0), jax.local_devices()[:1]
             fit = model.fit(known, tol=TOL, progress=False, devices=device)
             estimate[lengths > 0] = fit.estimates["raw_position"]
-        return self._with_errors(estimate, lengths, ids)
+        dispersion = np.ones(len(ids))
+        if self.fitted_docs.statistic("dispersion") is not None:
+            each = np.arange(len(ids)), estimate[:, None]
+            dispersion = dispersions(
+                documents.counts, *each, *self._topics_and_slopes, fitted=False
+            )
+        return self._with_errors(estimate, lengths, dispersion, ids)
 
     def summary(self, n: int = 8) -> str:
         """A plain-text overview: the positions in order, and the words that mark each end."""
@@ -158,6 +166,11 @@ class WordfishFit(ScalingFit):
         return frequency, slope * np.sign(self._scale[1])
 
     @property
+    def _topics_and_slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        frequency, slope = self._word_effects
+        return softmax(frequency)[None], slope[None]
+
+    @property
     def _author_lengths(self) -> np.ndarray:
         return np.bincount(self._author_factor.codes, self.fitted_docs.lengths)
 
@@ -168,21 +181,15 @@ class WordfishFit(ScalingFit):
         return slopes - (slopes @ softmax(self._word_effects[0]))[:, None]
 
     def _with_errors(
-        self, estimate: np.ndarray, lengths: np.ndarray, index: pd.Index
+        self, estimate: np.ndarray, lengths: np.ndarray, dispersion: np.ndarray, index: pd.Index
     ) -> pd.DataFrame:
         """A token's information about a position is the variance of its word's slope."""
         frequency, slope = self._word_effects
         variance = [
             np.cov(slope, aweights=softmax(frequency + x * slope), ddof=0) for x in estimate
         ]
-        se = (lengths * np.array(variance) + 1) ** -0.5
-        columns = {
-            "estimate": estimate,
-            "se": se,
-            "lower": estimate - Z * se,
-            "upper": estimate + Z * se,
-        }
-        return pd.DataFrame(columns, index)
+        se = (lengths * np.array(variance) / dispersion + 1) ** -0.5
+        return pd.DataFrame(interval_columns(estimate, se=se) | {"dispersion": dispersion}, index)
 
 
 class Wordfish(ScalingModel):

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from topica.analysis import record_fit as record_fit
     from topica.analysis import search_k as search_k
     from topica.analysis.effects import estimate_effect as estimate_effect
+    from topica.analysis.randomization import permutation_test as permutation_test
+    from topica.analysis.recovery import self_check as self_check
+    from topica.analysis.sensitivity import robustness as robustness
     from topica.catalog import list_models as list_models
     from topica.corpus import Corpus as Corpus
     from topica.corpus.storage.disk import DiskCorpus as DiskCorpus

@@ -7,6 +7,7 @@ from topica.corpus.covariates.columns import as_level, listed
 from topica.corpus.covariates.times import check_period
 from topica.corpus.messages import warn
 from topica.corpus.text.segmentation import check_sizes as check_passage_size
+from topica.fitted.intervals import interval_columns
 from topica.fitted.online import OnlineFit
 from topica.fitted.truncated import TruncatedFit
 from topica.fitted.vectors import WordVectors
@@ -45,6 +46,7 @@ __all__ = [
     "gamma_shares",
     "gamma_topics",
     "hyperparameter",
+    "interval_columns",
     "keyword_prior",
     "listed",
     "log_normal",

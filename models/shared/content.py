@@ -13,10 +13,13 @@ from topica.components import (
     as_level,
     check_integer,
     hyperparameter,
+    interval_columns,
     listed,
     log_normal,
     normalised,
 )
+
+DRAWS = 200
 
 
 def check_content(content: Any) -> str:
@@ -90,9 +93,10 @@ class ContentFit(Fit):
         -------
         DataFrame
             By word: the `group` that favours it, `probability_a`, `probability_b`, and
-            `log_ratio`, the log of the first over the second. Words are ranked by the difference
-            of the probabilities times `log_ratio`, their part in the groups' Jeffreys divergence,
-            since the ratio alone would promote words that the topic hardly uses.
+            `log_ratio`, the log of the first over the second, with its `se` and a 95% interval
+            from `lower` to `upper`. Words are ranked by the difference of the probabilities times
+            `log_ratio`, their part in the groups' Jeffreys divergence, since the ratio alone would
+            promote words that the topic hardly uses.
         """
         groups, count = self.groups, check_integer("n", n)
         for level in (a, b):
@@ -101,7 +105,8 @@ class ContentFit(Fit):
         codes = [groups.index(as_level(level)) for level in (a, b)]
         if codes[0] == codes[1]:
             raise ValueError(f"word_contrast compares two different groups, not {a!r} with itself.")
-        first, second = self._by_group(codes, self.topic_number(topic))
+        row = self.topic_number(topic)
+        first, second = self._by_group(codes, row)
         ratio = np.log(first + 1e-300) - np.log(second + 1e-300)
         columns = {
             "group": [groups[code] for code in np.where(ratio > 0, *codes)],
@@ -112,7 +117,13 @@ class ContentFit(Fit):
         table = pd.DataFrame(columns, pd.Index(self.vocabulary, name="word"))
         order = np.argsort((second - first) * ratio, kind="stable")
         ends = [order[sign * ratio[order] > 0][:count] for sign in (1, -1)]
-        return table.iloc[np.concatenate(ends)]
+        words, site = np.concatenate(ends), "topic_word_by_group"
+        logs = [
+            np.log(self.site_draws([site], DRAWS, row=(code, row))[site][:, words] + 1e-37)
+            for code in codes
+        ]
+        errors = interval_columns(ratio[words], draws=logs[0] - logs[1])
+        return table.iloc[words].assign(**{name: errors[name] for name in ("se", "lower", "upper")})
 
     def _by_group(self, codes: Any, topics: int | slice) -> np.ndarray:
         return normalised(self.estimates["topic_word_by_group"][codes, topics].astype(float))

@@ -15,16 +15,17 @@ from topica.components import (
     as_level,
     check_integer,
     hyperparameter,
+    interval_columns,
     listed,
     log_normal,
     read_factor,
     with_counts,
 )
+from topica.models.shared.dispersion import dispersions
 from topica.models.shared.first_positions import first_positions
 
 DOCUMENT = "(document)"  # the column that makes each document its own author
 DRAWS = 2000
-Z = 1.959964  # a 95% interval
 
 
 def authors(docs: Docs, author: str | None, anchors: Sequence[Any] | None) -> Any:
@@ -68,14 +69,27 @@ class ScalingFit(Fit):
 
     @property
     def positions(self) -> pd.DataFrame:
-        """Each author's `estimate`, its `se`, and a 95% interval from `lower` to `upper`."""
+        """Each author's `estimate`, its `se`, and a 95% interval from `lower` to `upper`.
+
+        The variance is the model's own times `dispersion`, which allows for authors' word habits.
+        """
         sites = self.site_draws(self._position_sites, DRAWS, seed=0)
         drawn = self._raw_positions(sites)
         centre, unit = self._scale_of(drawn)
         drawn = (drawn - centre) / unit
-        lower, upper = np.quantile(drawn, [0.025, 0.975], axis=0)
-        columns = {"estimate": self._positions, "se": drawn.std(0), "lower": lower, "upper": upper}
-        return pd.DataFrame(columns, self._authors)
+        dispersion, middle = self._dispersion, drawn.mean(0)
+        drawn = middle + (drawn - middle) * np.sqrt(dispersion)
+        columns = interval_columns(self._positions, draws=drawn)
+        return pd.DataFrame(columns | {"dispersion": dispersion}, self._authors)
+
+    def count_statistics(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        """Each author's `dispersion`, (A,)."""
+        codes, (topics, slopes) = np.asarray(self._author_factor.codes), self._topics_and_slopes
+        return {
+            "dispersion": dispersions(
+                corpus.counts, codes, self._positions_by_topic, topics, slopes
+            )
+        }
 
     def transform(self, new: Any) -> np.ndarray:
         """As `Fit.transform`, for a Corpus of new documents by the fitted authors."""
@@ -85,6 +99,21 @@ class ScalingFit(Fit):
                 "fit with author= to transform new documents by the same authors"
             )
         return super().transform(new)
+
+    @property
+    def _dispersion(self) -> np.ndarray:
+        kept = self.fitted_docs.statistic("dispersion")
+        return np.ones(len(self._levels)) if kept is None else kept
+
+    @property
+    def _positions_by_topic(self) -> np.ndarray:
+        """(A, K), or (A, 1) if an author has one position in all topics."""
+        return self._positions[:, None]
+
+    @property
+    def _topics_and_slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The topics at position 0, and the change in their logs for a unit of it, each (K, V)."""
+        raise NotImplementedError
 
     def _raw_positions(self, sites: Mapping[str, np.ndarray]) -> np.ndarray:
         return sites["raw_position"].astype(float)
@@ -161,6 +190,10 @@ class ScaledTopicsFit(ScalingFit):
         n = check_integer("n", n)
         table = {k: words[np.argsort(-x, kind="stable")[:, :n]].tolist() for k, x in scores.items()}
         return pd.DataFrame({"name": self.topic_names, **table}).rename_axis("topic")
+
+    @property
+    def _topics_and_slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.topic_word, self.word_slopes
 
 
 class ScalingModel(Model):

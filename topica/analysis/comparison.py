@@ -50,14 +50,19 @@ class Comparison(Alignment):
     def prevalence_shift(self) -> pd.DataFrame:
         """For each pair: ``topic_a``, ``topic_b``, ``shift`` (B's mean share less A's), ``se``.
 
-        ``se`` is the posterior standard deviation of the shift for these documents; it leaves out
-        the sampling of documents. It is NaN unless both fits have a posterior.
+        ``se`` has each fit's posterior uncertainty, and the sampling of documents, which are paired
+        if both fits saw the same ones. It is NaN unless both fits have a posterior.
         """
         a, b = self._sides
         i, j = self.aligned["topic_a"].to_numpy(), self.aligned["topic_b"].to_numpy()
         se = np.full(len(i), np.nan)
         if isinstance(a, Topics) and a._has_uncertainty and b._has_uncertainty:
-            se = np.hypot(_prevalence_sd(a, self._seed)[i], _prevalence_sd(b, self._seed + 1)[j])
+            first, second = _variances(a, self._seed)[:, i], _variances(b, self._seed + 1)[:, j]
+            sampling = first[1] + second[1]
+            if same_documents(a, b) and a.doc_ids.equals(b.doc_ids):
+                gaps = b.doc_topic[:, j] - a._require_doc_topic("compare")[:, i]
+                sampling = gaps.var(0) / len(gaps)
+            se = np.sqrt(first[0] + second[0] + sampling)
         shift = b._prevalence()[j] - a._prevalence()[i]
         return self.aligned[["topic_a", "topic_b"]].assign(shift=shift, se=se)
 
@@ -270,9 +275,11 @@ def _reseed_floors(a: Topics, b: Topics, reseeds: list[Topics], match: Alignment
     return matches.min(0)
 
 
-def _prevalence_sd(fit: Topics, seed: int) -> np.ndarray:
-    draws = [fit._prevalence(doc_topic) for _, doc_topic in fit._topic_draws(_NUM_DRAWS, seed)]
-    return np.std(draws, axis=0, ddof=1)
+def _variances(fit: Any, seed: int) -> np.ndarray:
+    """Of each mean share, (2, K): over posterior draws, and over samples of documents."""
+    draws = fit._topic_draws(_NUM_DRAWS, seed)
+    means, spreads = zip(*((fit._prevalence(x), x.var(0)) for _, x in draws), strict=True)
+    return np.array([np.var(means, axis=0, ddof=1), np.mean(spreads, axis=0) / len(fit.doc_ids)])
 
 
 def _describe(side: Topics | Manifest) -> list[str]:

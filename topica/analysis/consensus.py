@@ -9,6 +9,7 @@ from topica.analysis.alignment import assign
 from topica.analysis.inputs import as_fit_list, check_share, same_documents
 from topica.analysis.similarity import all_words, check_overlap, on_vocabulary, resolve
 from topica.corpus.messages import warn
+from topica.fitted.display import given_names
 from topica.fitted.ranking import cosine
 from topica.fitted.topics import Topics
 
@@ -34,6 +35,8 @@ class Ensemble(Topics):
     support: np.ndarray
     members: pd.DataFrame
     _recipe: Any
+    _is_sampled = False
+    _unshrunk_shares: np.ndarray | None = None
 
     def topic_table(self, topics: Any = None, **options: Any) -> pd.DataFrame:
         """`Topics.topic_table`, with ``stability`` and ``support``."""
@@ -114,9 +117,27 @@ def ensemble(fits: Any, *, threshold: float | None = None, min_support: float = 
             "consensus": pd.Series(member.argmax(0), dtype="Int64").where(member.any(0)),
         }
     )
+    result.topic_names = _names([name for fit in found for name in given_names(fit)], member)
+    if documents:
+        result._prior_columns = frozenset.intersection(*(fit._prior_columns for fit in found))
+        kept: list[Any] = [getattr(fit, "_unshrunk_shares", None) for fit in found]
+        if result._word_counts is not None and all(part is not None for part in kept):
+            # One divisor for all the documents, since a document's own would not be linear.
+            unshrunk = sum(part @ weights[:, owner == i].T for i, part in enumerate(kept))
+            result._unshrunk_shares = unshrunk / np.mean(np.sum(total, axis=1))
+            result._is_sampled = all(getattr(fit, "_is_sampled", False) for fit in found)
     # Held-out texts must be split into words as the fits' own were.
     result._recipe = getattr(first, "_recipe", None)
     return result
+
+
+def _names(given: list[str], member: np.ndarray) -> list[str]:
+    """Each group takes the first name that was given to a member, unless another group has it."""
+    names = [f"topic_{k}" for k in range(len(member))]
+    for k, row in enumerate(member):
+        own = (given[i] for i in np.flatnonzero(row))
+        names[k] = next((name for name in own if name and name not in names), names[k])
+    return names
 
 
 def _same_rows(a: Topics, b: Topics) -> bool:

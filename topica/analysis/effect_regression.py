@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 ADJUSTMENTS = ("holm", "bonferroni", "bh", "by")
+LEAST_VISIBLE = 0.6  # of a variance, below which a sandwich standard error is not to be reported
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,15 @@ class Pooled:
     within: np.ndarray  # (P, P): the mean sampling covariance
     deviations: np.ndarray  # (M, P): each draw's coefficients less the mean
     residual_df: int
+
+    @classmethod
+    def missing(cls, size: int) -> Pooled:
+        """For an outcome that has no estimate."""
+        return cls(np.full(size, np.nan), np.full((size, size), np.nan), np.zeros((1, size)), 1)
+
+    @property
+    def failed(self) -> bool:
+        return bool(np.isnan(self.mean).any())
 
     def spread(self, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the standard error and degrees of freedom of each row of `gradients` (N, P)."""
@@ -74,7 +84,7 @@ class Regression:
         """Return coefficients (P,) and their covariance (P, P); NaN where there is no estimate."""
         size = self.x.shape[1]
         failed = np.full(size, np.nan), np.full((size, size), np.nan)
-        if np.ptp(y) <= 1e-6 * y.max():  # only float32 rounding would be left to explain
+        if np.ptp(y) <= 1e-6 * np.abs(y).max():  # only float32 rounding would be left to explain
             return failed
         if self.link == "identity":
             coefficients, bread = (self.weights * y) @ self.x, np.eye(size)
@@ -90,6 +100,13 @@ class Regression:
         if self.members is not None:
             scores = self.members @ scores
         return coefficients, self.correction * bread @ (scores.T @ scores) @ bread
+
+    def bread(self, coefficients: np.ndarray) -> np.ndarray:
+        """(P, P): how the coefficients move with ``x.T @ (weights * y)``."""
+        if self.link == "identity" or np.isnan(coefficients).any():
+            return np.eye(len(coefficients))
+        fitted = expit(self.x @ coefficients)
+        return np.linalg.inv((self.x.T * (self.weights * fitted * (1 - fitted))) @ self.x)
 
     def _logit(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         def loss(eta: np.ndarray) -> float:
@@ -111,8 +128,8 @@ class Regression:
             largest = np.abs(change).max()
             if largest < 1e-7:
                 return coefficients + step, bread
-            rate = min(1.0, 4 / largest)
-            while (trial := loss(eta + rate * change)) > current * (1 + 1e-10) and rate > 1e-6:
+            rate, ceiling = min(1.0, 4 / largest), current + 1e-10 * abs(current)
+            while (trial := loss(eta + rate * change)) > ceiling and rate > 1e-6:
                 rate /= 2
             coefficients, eta, current = coefficients + rate * step, eta + rate * change, trial
         return None
@@ -129,7 +146,7 @@ class Regression:
         else:
             groups = np.split(self.members.indices, self.members.indptr[1:-1])
             hidden = sum(np.square(q[rows].T @ influence[rows]).sum(0) for rows in groups)
-        return self.correction * (1 - hidden / np.square(influence).sum(0))
+        return self.correction * (1 - hidden / np.maximum(np.square(influence).sum(0), 1e-300))
 
 
 def adjust_p_values(p: np.ndarray, method: str) -> np.ndarray:

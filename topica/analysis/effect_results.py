@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, stdtr, stdtrit
+from scipy.special import expit, logit, stdtr
 
 import topica
 from topica.analysis.effect_grid import Grid, Population, axis, grid_points
-from topica.analysis.effect_regression import Pooled, Regression, adjust_p_values
+from topica.analysis.effect_regression import LEAST_VISIBLE, Pooled, Regression, adjust_p_values
 from topica.corpus.covariates.design import Design
+from topica.corpus.messages import some, warn
 from topica.display import cards
+from topica.fitted.intervals import interval_columns
 
 # The topics whose shares are added up to make one response.
 Outcome = tuple[int, ...]
@@ -48,7 +50,7 @@ class Effects:
         self._design, self._data, self._pooled, self._shown = design, data, pooled, shown
         self._level, self._adjust = level, adjust
         self._link, self._basis = regression.link, regression.basis
-        self._weights = regression.weights
+        self._weights, self._regression = regression.weights, regression
         change = design.to_original @ regression.basis
         self.table = self._tests(
             pd.DataFrame({"term": design.names}),
@@ -100,13 +102,14 @@ class Effects:
             `topic`, the grid's columns, `estimate`, `se`, `lower` and `upper`, all as shares.
         """
         points = grid_points(grid, self._design, self._data)
-        frames = {}
-        for outcome, (share, gradients) in self._shares(points).items():
+        frames, shares = {}, self._shares(points)
+        self._warn_of_small_errors(points, shares)
+        for outcome, (share, gradients) in shares.items():
             se, df = self._pooled[outcome].spread(gradients)
-            margin = stdtrit(df, (1 + self._level) / 2) * se
-            lower, upper = share - margin, share + margin
+            columns = interval_columns(share, se=se, df=df, level=self._level)
+            lower, upper = columns["lower"], columns["upper"]
             if self._link == "logit":  # an interval built on the log-odds stays inside [0, 1]
-                margin = margin / (share * (1 - share))
+                margin = (upper - share) / (share * (1 - share))
                 lower, upper = expit(logit(share) - margin), expit(logit(share) + margin)
             frames[outcome] = {"estimate": share, "se": se, "lower": lower, "upper": upper}
         return self._stack(_labels(points), frames)
@@ -135,6 +138,7 @@ class Effects:
             raise ValueError(f"{column!r} cannot moderate its own contrast; remove it from by=.")
         at_a, at_b = (self._shares([p | {column: value} for p in points]) for value in (a, b))
         differences = {o: (at_a[o][0] - at_b[o][0], at_a[o][1] - at_b[o][1]) for o in at_a}
+        self._warn_of_small_errors(points, differences)
         return self._tests(_labels(points), differences)
 
     def _shares(self, points: list[dict[str, Any]]) -> dict[Outcome, tuple[np.ndarray, np.ndarray]]:
@@ -153,22 +157,29 @@ class Effects:
                 shares[row], gradients[row] = weights @ share, (weights * share * (1 - share)) @ x
         return results
 
+    def _warn_of_small_errors(
+        self, points: list[dict[str, Any]], results: Mapping[Outcome, tuple[np.ndarray, np.ndarray]]
+    ) -> None:
+        gradients = next((g for _, g in results.values() if np.isfinite(g).all()), None)
+        if not self._regression.robust or gradients is None:
+            return
+        weak = np.flatnonzero(self._regression.visible_variance(gradients) < LEAST_VISIBLE)
+        if len(weak):
+            places = (", ".join(f"{name}={x}" for name, x in points[i].items()) for i in weak)
+            where = f" at {some(places)}" if points[0] else ""
+            units = "documents" if self._regression.members is None else "clusters"
+            warn(f"The intervals{where} are too narrow to report: they rest on very few {units}.")
+
     def _tests(
         self, labels: pd.DataFrame, estimates: Mapping[Outcome, tuple[np.ndarray, np.ndarray]]
     ) -> pd.DataFrame:
         frames = {}
         for outcome, (estimate, gradients) in estimates.items():
             se, df = self._pooled[outcome].spread(gradients)
-            margin = stdtrit(df, (1 + self._level) / 2) * se
             with np.errstate(divide="ignore", invalid="ignore"):
                 p_value = 2 * stdtr(df, -np.abs(estimate / se))
-            frames[outcome] = {
-                "estimate": estimate,
-                "se": se,
-                "lower": estimate - margin,
-                "upper": estimate + margin,
-                "p_value": p_value,
-            }
+            columns = interval_columns(estimate, se=se, df=df, level=self._level)
+            frames[outcome] = columns | {"p_value": p_value}
         if self._adjust:
             # The family is every topic of the fit, so that showing fewer changes nothing.
             singles = [outcome for outcome in frames if len(outcome) == 1]

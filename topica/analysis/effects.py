@@ -1,10 +1,9 @@
-"""Covariate effects on topic shares, by the method of composition."""
+"""Covariate effects on topic shares."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -14,12 +13,13 @@ import pandas as pd
 
 from topica.analysis.effect_regression import ADJUSTMENTS, Pooled, Regression
 from topica.analysis.effect_results import Effects, Outcome
-from topica.corpus.covariates.columns import Factor, Numeric, as_level, listed
-from topica.corpus.covariates.design import MAX_CELLS, Design, check_rank
-from topica.corpus.covariates.formula import Formula
+from topica.analysis.effect_sample import Sample
+from topica.analysis.effect_shares import Unshrunk
+from topica.corpus.covariates.columns import listed
+from topica.corpus.covariates.design import MAX_CELLS
+from topica.corpus.messages import warn
 
-FEW_CLUSTERS = 20
-FEW_TOKENS = 30
+METHODS = "unshrunk", "composition"
 MAX_SAMPLES = 10_000
 
 
@@ -28,6 +28,7 @@ def estimate_effect(
     formula: str,
     metadata: pd.DataFrame | None = None,
     *,
+    method: str = "unshrunk",
     topics: int | Iterable[int | Iterable[int]] | Mapping[str, Iterable[int]] | None = None,
     link: str = "identity",
     weights: str | None = None,
@@ -39,10 +40,7 @@ def estimate_effect(
     num_samples: int = 50,
     seed: int = 0,
 ) -> Effects:
-    """Regress topic shares on covariates, allowing for the uncertainty in the shares.
-
-    The regression is run on each posterior draw of the (D, K) shares and the results are pooled:
-    the method of composition of Roberts, Stewart and Airoldi (2016).
+    """Regress topic shares on covariates, allowing for the uncertainty in shares and topics.
 
     Parameters
     ----------
@@ -52,6 +50,10 @@ def estimate_effect(
         Such as ``"~ party * s(day)"``.
     metadata : DataFrame, optional
         Further columns, joined to the fit's documents by id.
+    method : {"unshrunk", "composition"}
+        "unshrunk" regresses linear unbiased estimates of the (D, K) shares, so that effects have
+        their full size whatever the model's prior. "composition" regresses each posterior draw of
+        the shares and pools the results, as R stm does (Roberts, Stewart and Airoldi 2016).
     topics : int, list or dict, optional
         The topics to report, by default all. An inner list is a sum of topics, as in
         ``[3, [0, 2]]``; a dict names the sums.
@@ -62,13 +64,13 @@ def estimate_effect(
     cluster : str, optional
         A column whose groups of documents may be dependent.
     robust : bool
-        Use sandwich standard errors. Weights, clusters and the logit link always do.
+        Use sandwich standard errors. "unshrunk", weights, clusters and the logit link always do.
     adjust : {"holm", "bonferroni", "bh", "by"}, optional
         Add `p_adjusted`, adjusting each term's p-value across all the topics of the fit.
     level : float
         The coverage of the intervals.
     uncertainty : {"global", "local"}
-        For logistic-normal shares, as in STM and CTM: draw each document with the documents' mean
+        For "composition" on an SVI fit of STM or CTM: draw each document with the documents' mean
         posterior covariance, as R stm does by default, or with its own. Other fits use their own.
     num_samples, seed : int
         The number of posterior draws, and their seed.
@@ -79,59 +81,104 @@ def estimate_effect(
         With `table`, `predict` and `contrast`.
     """
     _check_fit(fit)
-    _check_options(link, robust, adjust, level, num_samples, seed)
-    if uncertainty not in ("global", "local"):
-        raise ValueError(f"uncertainty is 'global' or 'local', not {uncertainty!r}.")
-    if not isinstance(formula, str):
-        raise TypeError(f"formula is a string such as '~ party', not a {type(formula).__name__}.")
-    for option, name in (("weights", weights), ("cluster", cluster)):
-        if not isinstance(name, str | None):
-            raise TypeError(f"{option}= names a column; pass a new column through metadata=.")
+    check_options(method, link, robust, adjust, level, uncertainty, num_samples, seed)
     shown = _outcomes(topics, fit.num_topics)
-    needed = [*Formula(formula).mentioned, *(c for c in (weights, cluster) if c is not None)]
-    data, replaced = _join(fit, metadata, list(dict.fromkeys(needed)))
-
-    weight = np.ones(len(data)) if weights is None else _weights(weights, data)
-    kept = np.flatnonzero(weight)
-    data, weight = data.iloc[kept], weight[kept]
-    design = Design.freeze(formula, data)
-    robust = robust or link == "logit" or weights is not None or cluster is not None
-    regression = _regression(design, data, weight, cluster, robust, link)
+    unshrunk = Unshrunk.of(fit) if method == "unshrunk" else None
+    robust = robust or link == "logit" or unshrunk is not None
+    sample = Sample.of(fit.doc_ids, fit._metadata, formula, metadata, weights, cluster)
+    regression = sample.regression(robust, link)
+    sample.warn_of_small_errors(regression)
 
     singles = [(topic,) for topic in range(fit.num_topics)] if adjust else []
     outcomes = list(dict.fromkeys([*singles, *shown.values()]))
-    source = _with_mean_covariance(fit) if uncertainty == "global" else fit
-    pooled = _compose(source, regression, outcomes, kept, num_samples, seed)
+    size, dead = len(regression.basis), fit._dead()
+    if len(outcomes) * size * max(size, num_samples) > MAX_CELLS:
+        raise ValueError(
+            f"{size} terms for each of {len(outcomes)} topics need too much memory; "
+            "use a smaller formula, or ask for fewer topics without adjust=."
+        )
+    pooled = {o: Pooled.missing(size) for o in outcomes if dead[list(o)].all()}
+    if blank := [name for name, outcome in shown.items() if outcome in pooled]:
+        warn(
+            f"Topics {listed(blank)} are dead, so their rows hold NaN: the documents hardly use "
+            "them, and what is left of their shares is the prior's."
+        )
+    live, draws = [o for o in outcomes if o not in pooled], (int(num_samples), int(seed))
+    if unshrunk is not None:
+        pooled |= _regress_unshrunk(unshrunk, regression, live, sample.rows, *draws)
+        unshrunk.warn_if_unidentified()
+    if rest := [o for o in live if o not in pooled or pooled[o].failed]:
+        source = _with_mean_covariance(fit) if uncertainty == "global" else fit
+        pooled |= _compose(source, regression, rest, sample.rows, *draws)
 
-    if unmodelled := [c for c in design.columns if c not in fit._prior_columns or c in replaced]:
-        warnings.warn(
-            f"The model's prior on topic shares did not include {listed(unmodelled)}, so these "
-            "effects are shrunk towards zero, most on short texts. To lessen that, fit STM, "
-            f"DMR or CPF with prevalence={formula!r}.",
-            stacklevel=2,
-        )
-    elif design.columns and fit._lengths is not None and fit._lengths[kept].mean() < FEW_TOKENS:
-        # The draws hold the prior's coefficients fixed, and on short texts the prior weighs much.
-        warnings.warn(
-            f"The documents average {fit._lengths[kept].mean():.0f} tokens, so their shares lean "
-            "on the model's fitted prior: effects may be understated, and intervals too narrow. "
-            "Check a marginal result against refits with the covariate shuffled.",
-            stacklevel=2,
-        )
+    composed = [name for name, o in shown.items() if o in rest and not pooled[o].failed]
+    if composed:
+        _warn_of_shrinkage(fit, method, sample, composed if unshrunk else None)
     if not fit._has_uncertainty:
-        warnings.warn(
-            "This fit is a point estimate, so the intervals treat its topic shares as known.",
-            stacklevel=2,
-        )
-    if failed := [name for name, o in shown.items() if np.isnan(pooled[o].mean).any()]:
+        known = "topic shares" if unshrunk is None else "topics' words"
+        warn(f"This fit is a point estimate, so the intervals treat its {known} as known.")
+    if failed := [name for name, o in shown.items() if o in live and pooled[o].failed]:
         cause = ", or is exactly 0 or 1 throughout some group" if link == "logit" else ""
-        warnings.warn(
+        warn(
             f"There is no estimate for topics {listed(failed)}, whose rows hold NaN: the share is "
-            f"the same in every document{cause}.",
-            stacklevel=2,
+            f"the same in every document{cause}."
         )
-    columns = data[list(design.columns)]
-    return Effects(design, columns, regression, pooled, shown, level, adjust, fit)
+    columns = sample.data[list(sample.design.columns)]
+    return Effects(sample.design, columns, regression, pooled, shown, level, adjust, fit)
+
+
+def _regress_unshrunk(
+    unshrunk: Unshrunk,
+    regression: Regression,
+    outcomes: list[Outcome],
+    rows: np.ndarray,
+    num_samples: int,
+    seed: int,
+) -> dict[Outcome, Pooled]:
+    """One regression an outcome. Each draw of the topics then moves it, by the delta method."""
+    shares, leakage = unshrunk.shares[rows], unshrunk.leakage(num_samples, seed)
+    moments = (regression.x.T * regression.weights) @ shares  # (P, K)
+    pooled = {}
+    for outcome in outcomes:
+        estimate, covariance = regression.fit(shares[:, list(outcome)].sum(1))
+        deviations = -leakage[:, list(outcome)].sum(1) @ moments.T @ regression.bread(estimate)
+        pooled[outcome] = Pooled(estimate, covariance, deviations, regression.residual_df)
+    return pooled
+
+
+def _warn_of_shrinkage(fit: Any, method: str, sample: Sample, only: list[Any] | None) -> None:
+    """For results from the method of composition: `only` some topics', or all."""
+    columns = sample.design.columns
+    absent = [c for c in columns if c not in fit._prior_columns or c in sample.replaced]
+    if only:
+        warn(
+            f"Topics {listed(only)} have an unshrunk share of 0 or less in some documents' range, "
+            "which has no log odds. Their rows use method='composition', and may be understated."
+        )
+    elif absent:
+        remedy = "Leave out method='composition' to get them at full size."
+        if getattr(fit, "_unshrunk_shares", None) is None:
+            remedy = (
+                f"The fit has no unshrunk shares, since {_why_not_unshrunk(fit)}. To lessen the "
+                f"loss, fit STM, DMR or CPF with prevalence={sample.design.key!r}."
+            )
+        warn(
+            f"The model's prior on topic shares did not include {listed(absent)}, so these effects "
+            f"are shrunk towards zero, most where topics overlap or texts are short. {remedy}"
+        )
+    elif columns and method == "unshrunk" and not getattr(fit, "_is_sampled", False):
+        warn(
+            f"The fit has no unshrunk shares, since {_why_not_unshrunk(fit)}. These effects use "
+            "method='composition', and may be understated where topics overlap or texts are short."
+        )
+
+
+def _why_not_unshrunk(fit: Any) -> str:
+    if not hasattr(fit, "_provenance"):
+        return "it was built from arrays or from other fits, without the documents' counts"
+    if fit._provenance["programs"] == 1:
+        return "topica 0.1 saved it without them (fit it again to get them)"
+    return "its documents' words are not a plain mixture of the topics that it reports"
 
 
 def _with_mean_covariance(fit: Any) -> Any:
@@ -160,11 +207,6 @@ def _compose(
     seed: int,
 ) -> dict[Outcome, Pooled]:
     size = len(regression.basis)
-    if len(outcomes) * size * max(size, num_samples) > MAX_CELLS:
-        raise ValueError(
-            f"{size} terms for each of {len(outcomes)} topics need too much memory; "
-            "use a smaller formula, or ask for fewer topics without adjust=."
-        )
     draws: Iterable[Any] = [fit.doc_topic]
     if fit._has_uncertainty:
         draws = (shares for _, shares in fit._topic_draws(int(num_samples), int(seed)))
@@ -183,105 +225,6 @@ def _compose(
         covariance = within[outcome] / len(estimates)
         pooled[outcome] = Pooled(mean, covariance, estimates - mean, regression.residual_df)
     return pooled
-
-
-def _regression(
-    design: Design,
-    data: pd.DataFrame,
-    weights: np.ndarray,
-    cluster: str | None,
-    robust: bool,
-    link: str,
-) -> Regression:
-    x = design.encode(data)
-    if len(x) == x.shape[1]:
-        raise ValueError(
-            f"The formula {design.key!r} has as many terms as there are documents ({len(x)}), "
-            "which leaves nothing to estimate the errors from. Use fewer terms."
-        )
-    if np.ptp(weights) > 0:
-        check_rank(x * np.sqrt(weights)[:, None], design.names, "the weighted design")
-    codes = None
-    if cluster is not None:
-        groups = Factor.freeze(cluster, data)
-        codes, count = groups.encode(data), len(groups.levels)
-        if count == 1:
-            raise ValueError(f"cluster={cluster!r} has one group; clustering needs many.")
-        if count < FEW_CLUSTERS:
-            warnings.warn(
-                f"{cluster!r} has only {count} clusters; with fewer than {FEW_CLUSTERS}, "
-                "clustered standard errors are often too small.",
-                stacklevel=3,
-            )
-    regression = Regression(x, weights, codes, robust, link)
-    if robust:
-        visible = regression.visible_variance(design.to_original @ regression.basis)
-        if terms := [name for name, v in zip(design.names, visible, strict=True) if v < 0.6]:
-            warnings.warn(
-                f"The standard errors of {listed(terms)} are too small to report: each rests on "
-                f"very few {'documents' if cluster is None else 'clusters'}.",
-                stacklevel=3,
-            )
-    return regression
-
-
-def _join(
-    fit: Any, metadata: pd.DataFrame | None, names: list[str]
-) -> tuple[pd.DataFrame, set[str]]:
-    """Return the named columns in the fit's row order, and those that `metadata` changed."""
-    ids, own = fit.doc_ids, fit._metadata
-    given = pd.DataFrame(index=ids) if metadata is None else _by_id(metadata, ids)
-    if absent := [name for name in names if name not in given and name not in own]:
-        there = listed(dict.fromkeys([*own.columns, *given.columns]), 30) or "none"
-        raise ValueError(
-            f"There is no column {listed(absent)}; the columns are {there}. A loaded fit keeps "
-            "only those that its model used: pass others as metadata=, indexed by document id."
-        )
-    replaced = set()
-    for name in names:
-        if name in given and name in own:
-            new, old = (frame[name].map(as_level).to_numpy(object) for frame in (given, own))
-            differs = (new != old) & own[name].notna().to_numpy()
-            if differs.any():
-                replaced.add(name)
-                warnings.warn(
-                    f"metadata= replaces the fit's {name!r}, from which it differs in documents "
-                    f"{listed(ids[differs])}. If you did not mean that, check its index.",
-                    stacklevel=3,
-                )
-    columns = {name: (given if name in given else own)[name].array for name in names}
-    return pd.DataFrame(columns, index=ids), replaced
-
-
-def _by_id(metadata: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
-    if not isinstance(metadata, pd.DataFrame):
-        raise TypeError(
-            f"metadata is a pandas DataFrame indexed by document id, not {type(metadata)}."
-        )
-    if metadata.columns.has_duplicates:
-        repeated = metadata.columns[metadata.columns.duplicated()]
-        raise ValueError(f"metadata has several columns named {listed(repeated)}; rename them.")
-    if ids.name is not None and ids.name in metadata.columns:
-        metadata = metadata.set_index(ids.name, drop=False)
-    if len(absent := ids[~ids.isin(metadata.index)]):
-        raise ValueError(
-            f"metadata has no row for documents {listed(absent)}. It is joined by id, so index it "
-            f"like fit.doc_ids; its index starts {listed(metadata.index[:3]) or 'nowhere'}."
-        )
-    metadata = metadata[metadata.index.isin(ids)]
-    if len(repeated := metadata.index[metadata.index.duplicated()]):
-        raise ValueError(f"metadata has several rows for documents {listed(repeated.unique())}.")
-    return metadata.reindex(ids)
-
-
-def _weights(name: str, data: pd.DataFrame) -> np.ndarray:
-    column = Numeric.freeze(name, data)
-    weights = column.encode(data)
-    if column.unit != "number" or not weights.any():
-        raise ValueError(f"The weights in {name!r} must be numbers, and not all zero.")
-    if (weights < 0).any():
-        raise ValueError(f"{name!r} is a negative weight in {listed(data.index[weights < 0])}.")
-    return weights / weights.max()
 
 
 def _outcomes(topics: Any, num_topics: int) -> dict[int | str, Outcome]:
@@ -322,9 +265,21 @@ def _check_fit(fit: Any) -> None:
         )
 
 
-def _check_options(
-    link: str, robust: bool, adjust: str | None, level: float, num_samples: int, seed: int
+def check_options(
+    method: str = "unshrunk",
+    link: str = "identity",
+    robust: bool = False,
+    adjust: str | None = None,
+    level: float = 0.95,
+    uncertainty: str = "global",
+    num_samples: int = 50,
+    seed: int = 0,
 ) -> None:
+    """Refuse a bad value of one of `estimate_effect`'s options."""
+    if method not in METHODS:
+        raise ValueError(f"method is 'unshrunk' or 'composition', not {method!r}.")
+    if uncertainty not in ("global", "local"):
+        raise ValueError(f"uncertainty is 'global' or 'local', not {uncertainty!r}.")
     if link not in ("identity", "logit"):
         raise ValueError(f"link is 'identity' or 'logit', not {link!r}.")
     if not isinstance(robust, bool | np.bool_):

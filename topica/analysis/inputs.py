@@ -73,3 +73,16 @@ def by_topic(values: np.ndarray, name: str, **settings: Any) -> pd.Series:
     series = pd.Series(values, name=name).rename_axis("topic")
     series.attrs = settings
     return series
+
+
+def check_model_and_corpus(model: Any, corpus: Any, fit_options: dict[str, Any]) -> None:
+    """Refuse what could not be fitted several times over."""
+    if isinstance(model, type) or not hasattr(model, "_replace"):
+        hint = " For a fit, pass fit.model." if isinstance(model, Topics) else ""
+        raise TypeError(
+            f"model must be a model such as topica.STM(20, prevalence='~ party'), not {model!r:.60}.{hint}"
+        )
+    if not isinstance(corpus, Corpus):
+        raise TypeError(f"corpus must be a Corpus, not {type(corpus).__name__}.")
+    if fit_options.get("checkpoint") is not None:
+        raise ValueError("checkpoint= keeps the state of one fit, and this makes many; drop it.")

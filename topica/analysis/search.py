@@ -12,8 +12,10 @@ from topica.analysis.cooccurrence import coherence
 from topica.analysis.held_out import complete, halves, has_whole_counts, smoothed
 from topica.analysis.inputs import check_share
 from topica.analysis.similarity import on_vocabulary
+from topica.analysis.splitting import split
 from topica.analysis.spread import diversity, exclusivity
 from topica.corpus import Corpus
+from topica.corpus.messages import some
 from topica.display import cards
 from topica.fitted.topics import Topics, as_topics, check_count
 
@@ -76,7 +78,7 @@ def search_k(
 
     The recommendation is the smallest K whose held-out perplexity is within 1%, or one standard
     error, of the lowest. Where there is no perplexity (signed topics, fractional weights) it is
-    the K with the highest mean coherence.
+    the K with the highest mean coherence. Only the fits with the fewest dead topics compete.
 
     Parameters
     ----------
@@ -85,7 +87,8 @@ def search_k(
     model : model class or model, optional
         `LDA` by default. A model keeps its settings and seed; only ``num_topics`` changes.
     held_out : float
-        The share of documents kept out of every fit, and scored by `perplexity`.
+        The share of documents kept out of every fit, and scored by `perplexity`. Passages of one
+        document stay on one side, and so do copies of a document.
     seed : int
         For the split, and for the model if a class is given.
     progress : bool, optional
@@ -110,8 +113,8 @@ def search_k(
             f"held_out={held_out} holds out {num_held} of {len(corpus)} documents; each side of "
             "the split needs at least 2."
         )
-    order = np.random.default_rng(seed).permutation(len(corpus))
-    test, train = corpus.subset(np.sort(order[:num_held])), corpus.subset(np.sort(order[num_held:]))
+    held, kept, groups = split(corpus, num_held, seed)
+    test, train = corpus.subset(held), corpus.subset(kept)
 
     bar = tqdm(models.items(), "search_k", disable=None if progress is None else not progress)
     fits = {
@@ -119,19 +122,26 @@ def search_k(
         for k, each in bar
     }
     table = pd.DataFrame([_describe(k, fit, train) for k, fit in fits.items()])
+    sound = (table["dead"] == table["dead"].min()).to_numpy()
     if fits[sizes[0]]._signed or not has_whole_counts(corpus):
-        best = sizes[table["coherence"].argmax()]
+        best = sizes[table["coherence"].where(sound).argmax()]
         rule = "It has the highest mean coherence; these topics or weights have no perplexity."
     else:
-        table["perplexity"], table["se"] = _perplexities(list(fits.values()), test, seed)
-        lowest = table["perplexity"].min()
+        table["perplexity"], table["se"] = _perplexities(
+            list(fits.values()), sound, test, groups, seed
+        )
+        lowest = table["perplexity"][sound].min()
         close = table["perplexity"] <= lowest + np.maximum(_TOLERANCE * lowest, table["se"])
-        best = sizes[close.argmax()]
+        best = sizes[(close & sound).argmax()]
         rule = (
             f"It is the smallest K whose held-out perplexity is within {_TOLERANCE:.0%}, or one "
             "standard error, of the lowest."
         )
-    if best == sizes[-1]:
+    if not sound.all():
+        rule += f" Fits with more dead topics were left out: K = {some(table['k'][~sound], 20)}."
+    if table["dead"].min():
+        rule += " Every K tried has dead topics, so a smaller one may do better."
+    elif best == sizes[-1]:
         rule += " It is also the largest K tried, so a larger one may do better."
     return Search(table, best, rule, fits, test.metadata.index)
 
@@ -163,8 +173,10 @@ def _describe(k: int, fit: Topics, train: Corpus) -> dict[str, Any]:
     }
 
 
-def _perplexities(fits: list[Topics], test: Corpus, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each fit's perplexity, and the standard error of its gap to the best, paired by document."""
+def _perplexities(
+    fits: list[Topics], sound: np.ndarray, test: Corpus, groups: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each fit's perplexity, and the error of its gap to the best `sound` one, paired by group."""
     seen, scored = halves(test, seed)
     tokens = scored.sum(1)
     if not tokens.sum():
@@ -173,6 +185,7 @@ def _perplexities(fits: list[Topics], test: Corpus, seed: int) -> tuple[np.ndarr
         [complete(smoothed(on_vocabulary(fit, test.vocabulary)), seen, scored) for fit in fits]
     )
     values = np.exp(losses.sum(1) / tokens.sum())
-    gaps = losses - losses[values.argmin()]
+    gaps = losses - losses[np.where(sound, values, np.inf).argmin()]
     residuals = gaps - np.outer(gaps.sum(1) / tokens.sum(), tokens)
-    return values, values * residuals.std(1, ddof=1) * np.sqrt(len(tokens)) / tokens.sum()
+    totals = np.array([np.bincount(groups, row) for row in residuals])
+    return values, values * totals.std(1, ddof=1) * np.sqrt(totals.shape[1]) / tokens.sum()

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import topica
 from topica.corpus import Corpus, passages, stack
 from topica.corpus.align import align
 from topica.fitted import adapters, fitting, migrations, parts, simulation, starts, storage
 from topica.fitted.fitted_docs import FittedDocs
 from topica.fitted.posterior import needs_program, sampled_chains, to_arviz
-from topica.fitted.record import Record, prior_name
+from topica.fitted.record import SHARES, Record, prior_name
 from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
 from topica.inference.mcmc.diagnostics import diagnose
@@ -155,6 +156,19 @@ class Fit(Topics):
         """The K names with which a fit starts. A subclass may label its topics here."""
         return [f"topic_{k}" for k in range(self.num_topics)]
 
+    def count_statistics(self, corpus: Corpus) -> dict[str, np.ndarray]:
+        """Arrays that a subclass's results need of the counts, by name. There are none here.
+
+        It is called once, with the fitted rows. They are saved, for `fitted_docs.statistic`.
+        """
+        return {}
+
+    def self_check(
+        self, formula: str | None = None, num_simulations: int = 20, *, seed: int = 0
+    ) -> pd.DataFrame:
+        """What refits recover of corpora simulated from this fit, as `topica.self_check` does."""
+        return topica.self_check(self, formula, num_simulations, seed=seed)
+
     def transform(self, new: Any) -> np.ndarray:
         """Topic shares of new documents, (N, K), one row for each input.
 
@@ -192,12 +206,12 @@ class Fit(Topics):
         return {name: np.stack([draw[name] for draw in samples]) for name in names}
 
     def site_draws(
-        self, sites: Iterable[str], num_samples: int, seed: int = 0, *, row: int | None = None
+        self, sites: Iterable[str], num_samples: int, seed: int = 0, *, row: Any = None
     ) -> dict[str, np.ndarray]:
         """As `draws`, for the named sites alone: far cheaper where the others are large.
 
         A param repeats its estimate. With `row`, only that index of each site's first axis is
-        drawn, such as one topic of a (K, V) site.
+        drawn, such as one topic of a (K, V) site; a tuple indexes its first few axes.
         """
         count, seed = check_integer("num_samples", num_samples), check_integer("seed", seed, 0)
         record, names = self._record, [sites] if isinstance(sites, str) else list(sites)
@@ -207,8 +221,8 @@ class Fit(Topics):
             stream, index = self._draws(seed), ... if row is None else row
         else:
             factors = {name: record.factors[name] for name in names}
-            if row is not None:
-                factors = {name: draws.one_row(factor, row) for name, factor in factors.items()}
+            for i in () if row is None else np.atleast_1d(row):
+                factors = {name: draws.one_row(factor, i) for name, factor in factors.items()}
             stream, index = draws.factor_draws(factors, set(record.local), seed), ...
         samples: dict[str, list[np.ndarray]] = {name: [] for name in names}
         for draw in itertools.islice(stream, count):
@@ -254,6 +268,14 @@ class Fit(Topics):
         process 0 writes.
         """
         storage.write(path, self._record, self.topic_names)
+
+    @property
+    def _unshrunk_shares(self) -> np.ndarray | None:
+        return self._record.statistics.get(SHARES)
+
+    @property
+    def _is_sampled(self) -> bool:
+        return self._record.diverging is not None
 
     def _task(self) -> Task:
         model = migrations.as_version(self.model, self._provenance["programs"])
@@ -306,9 +328,15 @@ class Fit(Topics):
             topics, shares = adapters.adapt(adapter, {**self.estimates, **draw}, self._signed)
             yield topics, passages.pooled(shares, self._record.parents, self._record.lengths)
 
-    def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> "Fit":
-        """The same model and options on another corpus, by SVI and without a progress bar."""
-        options = dataclasses.replace(self._options, method="svi", progress=False, checkpoint=None)
+    def _refit(
+        self, corpus: Corpus, seed: int | None = None, init: Any = None, *, sample: bool = False
+    ) -> "Fit":
+        """The same model and options on another corpus, without a progress bar.
+
+        It stops after SVI, unless `sample` is set and this fit was sampled.
+        """
+        method = self._options.method if sample and self._is_sampled else "svi"
+        options = dataclasses.replace(self._options, method=method, progress=False, checkpoint=None)
         if init is None and self._provenance["options"]["init"] in starts.NAMES:
             init = self._provenance["options"]["init"]
         return fitting.fit(self.model._replace(seed=seed), corpus, options, init)
@@ -348,7 +376,7 @@ class PartFit(Fit):
         return self._stacked.draws(num_samples, seed)
 
     def site_draws(
-        self, sites: Iterable[str], num_samples: int, seed: int = 0, *, row: int | None = None
+        self, sites: Iterable[str], num_samples: int, seed: int = 0, *, row: Any = None
     ) -> dict[str, np.ndarray]:
         """The stacked fit's draws of these sites."""
         return self._stacked.site_draws(sites, num_samples, seed, row=row)
@@ -375,7 +403,9 @@ class PartFit(Fit):
         for topic_word, doc_topic in self._stacked._topic_draws(num_samples, seed):
             yield self._part.topics(topic_word, doc_topic[self._part.rows])
 
-    def _refit(self, corpus: Corpus, seed: int | None = None, init: Any = None) -> Fit:
+    def _refit(
+        self, corpus: Corpus, seed: int | None = None, init: Any = None, *, sample: bool = False
+    ) -> Fit:
         raise ValueError(
             f"This is the {self._name!r} part of a fit to several corpora, and cannot be refitted "
             "to one alone. Refit them all with other seeds, and give compare reseed_fits=."

@@ -40,6 +40,11 @@ class FittedDocs:
         parents = self._record.parents
         return np.arange(len(self._record.lengths)) if parents is None else parents.copy()
 
+    def statistic(self, name: str) -> np.ndarray | None:
+        """An array of `Fit.count_statistics`; None if the fit was saved without it."""
+        kept = self._record.statistics.get(name)
+        return None if kept is None else kept.copy()
+
     def find(self, word: str) -> int | None:
         """A word's column, after the corpus's own case folding and stemming; None if absent."""
         return self._lexicon.find(word)

@@ -12,8 +12,8 @@ import pandas as pd
 from topica.corpus import Corpus, passages, stack
 from topica.corpus.covariates.columns import listed
 from topica.corpus.messages import warn
-from topica.fitted import adapters, migrations, provenance, starts
-from topica.fitted.record import Provenance, Record, prior_name
+from topica.fitted import adapters, migrations, provenance, starts, unshrunk
+from topica.fitted.record import SHARES, Provenance, Record, prior_name
 from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
 from topica.inference import driver, loop
@@ -101,8 +101,17 @@ def _run(
         if earlier is not None:
             record = _add_earlier(record, earlier, data.seen)
         fitted = model.result_type(record, model, options)
+        _keep_statistics(fitted, traced)
     fitted._fitted_as = float_type(), plan.structure.identity
     return fitted
+
+
+def _keep_statistics(fitted: Any, traced: _Traced) -> None:
+    """What results need of the counts, which a fit does not keep."""
+    statistics = dict(fitted.count_statistics(traced.rows))
+    if (shares := unshrunk.estimate_shares(fitted, traced.rows, traced.plan)) is not None:
+        statistics[SHARES] = shares
+    fitted._record.statistics.update(statistics)
 
 
 def _trace(model: ModelSpec, documents: Corpus, earlier: Record | None) -> _Traced:

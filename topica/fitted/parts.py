@@ -7,7 +7,7 @@ import numpy as np
 
 from topica.corpus import stack
 from topica.fitted import adapters
-from topica.fitted.record import Record
+from topica.fitted.record import SHARES, Record
 
 
 @dataclass(frozen=True)
@@ -46,4 +46,5 @@ class Part:
             metadata=stack.rows_of(stacked.metadata, self.name)[1],
             provenance=origin,
             corpus_recipes=None,
+            statistics={n: x[self.rows] for n, x in stacked.statistics.items() if n == SHARES},
         )

@@ -12,6 +12,8 @@ from topica.inference.posterior.factors import Factors
 from topica.inference.problem import Stop
 from topica.inference.tracing.program import Site
 
+SHARES = "unshrunk_shares"  # in `Record.statistics`: see `unshrunk`
+
 
 class SavedOptions(TypedDict):
     """The options of `Model.fit` that bear on its result."""
@@ -77,6 +79,7 @@ class Record:
     parent_metadata: pd.DataFrame | None = None
     corpus_recipes: dict[str, Recipe | None] | None = None  # of stacked corpora
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # large settings, by digest
+    statistics: dict[str, np.ndarray] = field(default_factory=dict)  # of the counts, for results
 
 
 def prior_name(site: Site) -> str:

@@ -15,7 +15,7 @@ from topica.corpus.covariates import registry as columns
 from topica.corpus.storage import atomic, mapped
 from topica.corpus.storage.tables import decode_table, encode_table
 from topica.corpus.text.recipe import Recipe
-from topica.fitted.record import Record
+from topica.fitted.record import SHARES, Record
 from topica.inference.posterior.factors import FAMILIES, Laplace, Samples
 from topica.inference.runtime import hosts, memory
 
@@ -76,6 +76,7 @@ def write(
         header |= {"sides": recipes, "side": part}
     if record.arrays:
         header |= {"arrays": {digest: stored(x) for digest, x in record.arrays.items()}}
+    header |= {"statistics": {name: stored(x) for name, x in record.statistics.items()}}
     with atomic.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, allow_nan=False))
         for i, array in enumerate(arrays):
@@ -140,6 +141,7 @@ def _record(header: dict[str, Any], archive: zipfile.ZipFile) -> Record:
         corpus_recipes={name: recipe(saved) for name, saved in header.get("sides", {}).items()}
         or None,
         arrays={digest: array(name) for digest, name in header.get("arrays", {}).items()},
+        statistics={key: array(name) for key, name in header.get("statistics", {}).items()},
         **{name: header[name] for name in _PLAIN},
         **{name: frozenset(header[name]) for name in _SETS},  # type: ignore[arg-type]
         **{name: decode_table(header[name]) for name in (*_TABLES, "metadata")},
@@ -162,6 +164,8 @@ def _checked(record: Record) -> Record:
         or not np.array_equal(np.unique(parents), np.arange(len(record.doc_topic)))
     ):
         raise ValueError("its passages and its documents differ")
+    if record.statistics.get(SHARES, record.doc_topic).shape != record.doc_topic.shape:
+        raise ValueError("its two estimates of the shares differ in shape")
     for name, kind in record.kinds.items():
         factor, shape = record.factors.get(name), record.estimates[name].shape
         if name in record.local and shape[:1] != record.lengths.shape:

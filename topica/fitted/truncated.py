@@ -72,11 +72,14 @@ class TruncatedFit(Fit):
         return {n: self._cut(n, x) for n, x in super().draws(num_samples, seed).items()}
 
     def site_draws(
-        self, sites: Iterable[str], num_samples: int, seed: int = 0, *, row: int | None = None
+        self, sites: Iterable[str], num_samples: int, seed: int = 0, *, row: Any = None
     ) -> dict[str, np.ndarray]:
         """As `Fit.site_draws`, for the topics in use."""
         drawn = super().site_draws(sites, num_samples, seed)
-        return {n: self._cut(n, x)[:, ... if row is None else row] for n, x in drawn.items()}
+        return {
+            n: self._cut(n, x)[:, *np.index_exp[() if row is None else row]]
+            for n, x in drawn.items()
+        }
 
     def to_arviz(self, num_samples: int = 200, seed: int = 0) -> Any:
         """As `Fit.to_arviz`, for the topics in use."""

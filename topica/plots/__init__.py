@@ -6,6 +6,7 @@ matplotlib loads with the first figure, and its global settings are never change
 from topica.plots.comparisons import alignment
 from topica.plots.covariates import contrast, effect, word_contrast
 from topica.plots.diagnostics import quality, search, trace
+from topica.plots.sensitivity import robustness
 from topica.plots.structure import positions, trajectory, tree, word_evolution
 from topica.plots.style import data, save
 from topica.plots.topics import correlations, prevalence, words
@@ -19,6 +20,7 @@ __all__ = [
     "positions",
     "prevalence",
     "quality",
+    "robustness",
     "save",
     "search",
     "trace",
