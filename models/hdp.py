@@ -119,8 +119,9 @@ class HDP(Model):
         fit = super().fit(corpus, **options)
         if (share := fit.doc_topic.mean(0).max()) > COLLAPSED:
             warn(
-                f"One topic holds {share:.0%} of the documents' shares. With short or few documents "
-                "HDP merges topics that overlap, so there may be more: try LDA with search_k."
+                f"One topic holds {share:.0%} of the documents' shares. With short or few "
+                "documents HDP merges topics that overlap, so there may be more: try LDA with "
+                "search_k."
             )
         return fit
 

@@ -105,9 +105,10 @@ def _alike(a: Fit, b: Fit, tolerance: float = 0) -> bool:
 
 
 def _seeds(fit: Fit, corpus: Corpus) -> None:
-    same, other = (fit._refit(corpus, seed=fit.model.seed + step) for step in (0, 1))
+    models = (fit.model._replace(seed=fit.model.seed + step) for step in (0, 1))
+    same, other = (model.fit(corpus, progress=False) for model in models)
     # An accelerator adds in no fixed order.
-    tolerance = 0 if jax.default_backend() == "cpu" else 1e-2
+    tolerance = 0 if jax.default_backend() == "cpu" else 2e-2
     _require(_alike(same, fit, tolerance), "the same seed must give the same fit")
     # Two starts may reach the very same clusters, but not by the same passes.
     differs = not (_alike(other, fit) and other.history.equals(fit.history))

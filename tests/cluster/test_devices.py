@@ -25,7 +25,8 @@ EVERY_MODEL = """
 for name in sys.argv[1:]:
     model, corpus = ROSTER[name]
     if name == "Wordfish":  # Adam magnifies the rounding of its first, zero gradients
-        a, b = (model.fit(corpus, method="svi", devices=jax.devices()[:n]).positions for n in (1, 4))
+        fits = (model.fit(corpus, method="svi", devices=jax.devices()[:n]) for n in (1, 4))
+        a, b = (fit.positions for fit in fits)
         np.testing.assert_allclose(a, b, atol=0.02)
         continue
     # A model's own start is a fit of LDA or PF, which have their rows.
