@@ -6,7 +6,8 @@ from scipy import sparse
 
 from topica.analysis.inputs import columns_of
 from topica.corpus import Corpus
-from topica.corpus.align import _count, _move_columns
+from topica.corpus.align import _count
+from topica.corpus.matrix import move_columns
 from topica.corpus.messages import warn
 from topica.corpus.text.order import TokenOrder
 
@@ -58,7 +59,7 @@ def pool(a: Corpus, b: Corpus) -> Corpus:
 def _with_columns(corpus: Corpus, vocabulary: list[str]) -> Corpus:
     columns = columns_of(corpus.vocabulary, vocabulary).astype(np.int32)
     return Corpus._from_parts(
-        _move_columns(corpus.counts, columns, len(vocabulary)),
+        move_columns(corpus.counts, columns, len(vocabulary)),
         vocabulary,
         corpus.metadata,
         corpus._recipe,

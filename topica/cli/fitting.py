@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import topica
-from topica.cli import sources, values
+from topica.cli import file_flags, sources, values
 from topica.cli.messages import INTERRUPTED, note
 from topica.cli.paths import writable
 from topica.cli.reading import Words, overview
@@ -42,8 +42,8 @@ def fit(
     files: Annotated[
         list[Path],
         Argument(
-            help="A CSV, TSV, JSON Lines, Parquet or Excel file, a folder of .txt, or a corpus on "
-            "disk. Several need --store; for InfoCTM, two as NAME=FILE."
+            help="A CSV, TSV, JSON, Parquet or Excel file, a folder of .txt, a file of counts, or "
+            "a corpus on disk. Several need --store; for InfoCTM, two as NAME=FILE."
         ),
     ],
     *,
@@ -59,12 +59,16 @@ def fit(
         int, Option(min=0, help="Top words a topic in that record; compare needs about 25.")
     ] = 0,
     words: Words = 10,
-    text: Annotated[str, Option(help="The column of texts.")] = "text",
-    id: Annotated[str | None, Option(help="The column of document ids.")] = None,
-    encoding: Annotated[str, Option(help="The file's encoding.")] = "utf-8",
-    delimiter: Annotated[str | None, Option(help="One character, or 'tab'.")] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.")] = None,
-    sheet: Annotated[str | None, Option(help="The name of an Excel sheet.")] = None,
+    text: file_flags.Text = "text",
+    id: file_flags.Id = None,
+    encoding: file_flags.Encoding = "utf-8",
+    delimiter: file_flags.Delimiter = None,
+    decimal: file_flags.Decimal = None,
+    sheet: file_flags.Sheet = None,
+    columns: file_flags.Columns = None,
+    skip_rows: file_flags.SkipRows = None,
+    dates: file_flags.Dates = None,
+    vocabulary: file_flags.Vocabulary = None,
     language: Annotated[
         str, Option(help="Picks stop words and stemmer: a name, a code or 'none'; one a NAME=FILE.")
     ] = "english",
@@ -74,6 +78,16 @@ def fit(
     extra_stopwords: Annotated[
         list[str] | None, Option(help="More words to remove, separated by commas.")
     ] = None,
+    keep_words: Annotated[
+        list[str] | None, Option(help="Words to count as written, such as US,WHO.")
+    ] = None,
+    phrases: Annotated[bool, Option("--phrases", help="Learn phrases and join them.")] = False,
+    phrase_list: Annotated[
+        str | None, Option(help="Or join these: a file with one a line, or separated by commas.")
+    ] = None,
+    deduplicate: Annotated[
+        bool, Option("--deduplicate", help="Leave out the documents that repeat an earlier one.")
+    ] = False,
     stem: Annotated[bool, Option("--stem", help="Apply the Snowball stemmer.")] = False,
     ngrams: Annotated[str, Option(help="The longest run of words, or a range such as 2,3.")] = "1",
     min_df: Annotated[
@@ -124,7 +138,8 @@ def fit(
     if start and not start.is_file():
         raise ValueError(f"--init {init!r} is not a saved fit, or one of {', '.join(NAMES)}.")
     named = sources.named(files)
-    inputs = [*(named.values() or files), start, Path(stopwords) if stopwords else None]
+    inputs = [*(named.values() or files), start, vocabulary]
+    inputs += [values.file_named(stopwords), values.file_named(phrase_list)]
     checkpoint = checkpoint and writable("--checkpoint", checkpoint, inputs)
     inputs.append(checkpoint)
     out = out and writable("--out", out, inputs)
@@ -157,16 +172,16 @@ def fit(
             raise ValueError(f"--devices is {devices}, but JAX finds {jax.device_count()}.")
         options["devices"] = jax.devices()[:devices]
 
-    reading = {
-        "text": text,
-        "id": id,
-        "encoding": encoding,
-        "delimiter": "\t" if delimiter in ("tab", r"\t") else delimiter,
-        "decimal": decimal,
-        "sheet": sheet,
+    reading = file_flags.arguments(
+        text, id, encoding, delimiter, decimal, sheet, columns, skip_rows, dates
+    )
+    reading |= {
+        "vocabulary": vocabulary,
         "language": language,
         "stopwords": values.stop_list(stopwords),
         "extra_stopwords": values.words(",".join(extra_stopwords or [])),
+        "keep_words": values.words(",".join(keep_words or [])),
+        "phrases": values.phrases(phrases, phrase_list),
         "stem": stem,
         "ngrams": values.lengths(ngrams),
         "min_df": values.documents("--min-df", min_df),
@@ -174,6 +189,8 @@ def fit(
         "max_features": max_features,
     }
     corpus = sources.corpus(files, store, reading)
+    if deduplicate:
+        corpus = corpus.deduplicate()
     if hosts.leads():
         _describe(corpus)
     result = chosen.fit(corpus, init=topica.load(start) if start else init, **options)
@@ -191,6 +208,10 @@ def fit(
 
 
 def _describe(corpus: "Corpus") -> None:
+    from topica.corpus.display import removals
+
+    if corpus._removed:
+        note(removals(corpus).capitalize())
     for reason, count in corpus.dropped["reason"].value_counts().items():
         note(f"{count:,} left out: {reason}")
     note(

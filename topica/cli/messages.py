@@ -9,6 +9,12 @@ DRIFTED, BAD_INPUT, CRASHED, INTERRUPTED = 1, 2, 3, 130
 # Advice whose Python form has no flag of the same name.
 _PHRASES = {
     "; corpus.dropped gives the reasons": "",
+    "corpus.duplicates lists them, and corpus.deduplicate() drops": "--deduplicate drops",
+    ", or cut the documents into passages": "",
+    "columns=['text']": "--columns text",
+    "columns=['id', 'label', 'text']": "--columns id,label,text",
+    "skip_rows=[1]": "--skip-rows '[1]'",
+    "skip_rows=[1, 2]": "--skip-rows 1,2",
     ", or pass your own tokenizer=": "",
     "Pass stem=False": "Leave out --stem",
     "stopwords=[...]": "--stopwords FILE",
@@ -17,6 +23,7 @@ _PHRASES = {
     "record_fit(...).save(path)": "topica fit --manifest FILE",
     "topic_words_n": "--manifest-words",
 }
+_DATES = re.compile(r"dates=\{'([^']*)': '?([^'}]*)'?\}")
 _PARTS = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")"""  # quoted text is the user's own
     r"|(?<![^\s(])(?P<name>[a-z_]+)(?:(?P<equals>=)(?P<value>None|(?=[\w'\"-]))?|(?![\w/]|\.\w))"
@@ -33,6 +40,7 @@ def reworded(message: str, flags: Mapping[str, str]) -> str:
     """The message with each Python argument in `flags` replaced by its flag."""
     for python, command in _PHRASES.items():
         message = message.replace(python, command)
+    message = _DATES.sub(r"--dates '\1=\2'", message)
 
     def replace(part: re.Match[str]) -> str:
         name, value = part["name"], part["value"]

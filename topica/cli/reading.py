@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 import topica
+from topica.cli import file_flags
 from topica.cli.messages import DRIFTED, note
 from topica.cli.paths import writable
 
@@ -34,14 +35,18 @@ def report(
     corpus: Annotated[
         Path | None, Option(help="The file that was fitted, to quote each topic's top documents.")
     ] = None,
-    text: Annotated[str, Option(help="Its column of texts.")] = "text",
-    id: Annotated[str | None, Option(help="Its column of document ids.")] = None,
-    encoding: Annotated[str, Option(help="Its encoding.")] = "utf-8",
-    delimiter: Annotated[str | None, Option(help="One character, or 'tab'.")] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.")] = None,
-    sheet: Annotated[str | None, Option(help="The name of an Excel sheet.")] = None,
+    text: file_flags.Text = "text",
+    id: file_flags.Id = None,
+    encoding: file_flags.Encoding = "utf-8",
+    delimiter: file_flags.Delimiter = None,
+    decimal: file_flags.Decimal = None,
+    sheet: file_flags.Sheet = None,
+    columns: file_flags.Columns = None,
+    skip_rows: file_flags.SkipRows = None,
+    dates: file_flags.Dates = None,
 ) -> None:
     """Write a fit's report: one HTML page that works offline."""
+    from topica.corpus.files.options import ReadOptions
     from topica.corpus.files.reading import read_documents
     from topica.reports.documents import recounted
 
@@ -50,8 +55,10 @@ def report(
     out = writable("--out", out, [file, corpus])
     fit, documents = topica.load(file), None
     if corpus:
-        delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-        frame = read_documents(corpus, text, id, encoding, delimiter, decimal, sheet)
+        reading = file_flags.arguments(
+            text, id, encoding, delimiter, decimal, sheet, columns, skip_rows, dates
+        )
+        frame = read_documents(corpus, ReadOptions(**reading))
         documents = recounted(fit, frame, text, id)
     fit.report(out, corpus=documents, title=title)
     note(f"Saved the report to {out}")

@@ -15,6 +15,8 @@ _USUAL = {
     "language": "english",
     "stopwords": True,
     "ngrams": 1,
+    "stem": False,
+    "phrases": False,
 }
 
 
@@ -32,15 +34,17 @@ def corpus(files: list[Path], store: Path | None, reading: dict[str, Any]) -> "C
     languages = [None if x.lower() == "none" else x for x in reading["language"].split(",")]
     if len(languages) != (len(sides) or 1):
         raise ValueError("Give --language one language for each NAME=FILE, as in en,es.")
-    each: list[dict[str, Any]] = [reading | {"language": language} for language in languages]
+    each: list[dict[str, Any]] = [
+        _given(reading | {"language": language}) for language in languages
+    ]
     if sides:
         if store:
             raise ValueError("--store holds one corpus, and cannot be used with NAME=FILE.")
         pairs = zip(sides.items(), each, strict=True)
-        return topica.Corpus.stack({n: topica.Corpus.from_file(x, **own) for (n, x), own in pairs})
+        return topica.Corpus.stack(
+            {n: topica.Corpus.from_file(x, **options) for (n, x), options in pairs}
+        )
     if store:
-        if each[0].pop("sheet") is not None:
-            raise ValueError("--store cannot be used with --sheet.")
         if (store.expanduser() / "corpus.json").is_file():
             raise ValueError(f"--store {str(store)!r} exists. To fit it: topica fit {store}")
         built = topica.DiskCorpus.build(files, store, **each[0])
@@ -50,6 +54,15 @@ def corpus(files: list[Path], store: Path | None, reading: dict[str, Any]) -> "C
         raise ValueError("Several files need --store FOLDER, in which their counts are joined.")
     if not (files[0].expanduser() / "corpus.json").is_file():
         return topica.Corpus.from_file(files[0], **each[0])
-    if given := [name for name, x in reading.items() if (x or None) != _USUAL.get(name)]:
+    if given := list(each[0]):
         raise ValueError(f"{files[0]} is counted already, so {given[0]}= cannot apply to it.")
     return topica.DiskCorpus(files[0])
+
+
+def _given(reading: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that differ from their defaults. A file of counts takes few of them."""
+    return {
+        name: value
+        for name, value in reading.items()
+        if (value != _USUAL[name] if name in _USUAL else value not in (None, []))
+    }

@@ -1,5 +1,6 @@
 """Text options as they are typed, turned into the values that `Corpus.from_file` takes."""
 
+import os
 from pathlib import Path
 
 
@@ -37,13 +38,38 @@ def stop_list(typed: str | None) -> bool | str | list[str]:
 
     if typed is None or typed.lower() == "none":
         return typed is None
-    path = Path(typed).expanduser()
+    if path := file_named(typed):
+        lines = _lines("--stopwords", path)
+        return words(" ".join(line for line in lines if not line.startswith("# ")))
     try:
-        return words(path.read_text("utf-8-sig")) if path.is_file() else language_name(typed)
-    except UnicodeError:
-        raise ValueError(f"--stopwords {typed!r} is not UTF-8 text. Save it as UTF-8.") from None
+        return language_name(typed)
     except ValueError:
         raise ValueError(
             f"--stopwords {typed!r} is not a file, a language or 'none'. To add words to the "
             "list, use --extra-stopwords."
         ) from None
+
+
+def phrases(learn: bool, typed: str | None) -> bool | list[str]:
+    """Whether to learn them; or the lines of a file; or those between commas."""
+    if typed is None:
+        return learn
+    if learn:
+        raise ValueError("Give --phrases to learn phrases, or --phrase-list, but not both.")
+    path = file_named(typed)
+    if not path and typed.lower().endswith((".txt", ".csv")):
+        raise ValueError(f"--phrase-list {typed!r} is not a file.")
+    return _lines("--phrase-list", path) if path else typed.split(",")
+
+
+def file_named(typed: str | None) -> Path | None:
+    """The file, for a flag that takes either a file or a value."""
+    path = os.path.expanduser(typed or "")
+    return Path(path) if os.path.isfile(path) else None
+
+
+def _lines(flag: str, path: Path) -> list[str]:
+    try:
+        return path.read_text("utf-8-sig").splitlines()
+    except UnicodeError:
+        raise ValueError(f"{flag} {str(path)!r} is not UTF-8 text. Save it as UTF-8.") from None

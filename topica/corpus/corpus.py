@@ -1,5 +1,6 @@
 """The corpus: counts, vocabulary and metadata that stay aligned."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -8,21 +9,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topica.corpus import display, inputs, interop, stacking
+from topica.corpus import display, duplicates, inputs, interop, stacking
+from topica.corpus.base import CorpusBase
+from topica.corpus.files import matrices
+from topica.corpus.files.options import ReadOptions
 from topica.corpus.files.reading import read_documents
-from topica.corpus.messages import some, warn
-from topica.corpus.storage.digest import fingerprint
 from topica.corpus.text import segmentation
-from topica.corpus.text.order import TokenOrder, encode
-from topica.corpus.text.pruning import Pruning, WordStats, common_word_limit
-from topica.corpus.text.recipe import Recipe, resolve_stopwords
+from topica.corpus.text.cleaning import Cleaner
+from topica.corpus.text.order import encode
+from topica.corpus.text.phrases import TextSample
+from topica.corpus.text.pruning import COMMON, RARE, Pruning, WordStats
+from topica.corpus.text.stopwords import match_tokens
+from topica.corpus.text.unpruned import Unpruned
 from topica.display import cards
 
-# From this many documents on, a word that only one of them uses is pruned by default.
-PRUNE_FROM = 100
 
-
-class Corpus:
+class Corpus(CorpusBase):
     """Documents as word counts. Build one with a ``from_*`` method.
 
     Attributes
@@ -32,23 +34,13 @@ class Corpus:
     vocabulary : list of str
         The word of each column.
     metadata : pandas.DataFrame
-        Indexed by document id; row i describes row i of `counts`.
+        Indexed by document id; row i describes row i of `counts`. It may be edited or replaced:
+        rows that have moved are put back by id, or else a ValueError is raised.
     dropped : pandas.DataFrame
         Indexed by id: each document left out, with its ``reason``.
     truth : dict or None
         For a simulated corpus, the value of each site that made it.
     """
-
-    counts: sparse.csr_array
-    vocabulary: list[str]
-    metadata: pd.DataFrame
-    dropped: pd.DataFrame
-    truth: dict[str, np.ndarray] | None = None
-    _recipe: Recipe | None
-    _order: TokenOrder | None
-    _texts: Sequence[str | None] | None
-    _parents: np.ndarray | None = None  # of passages: each one's row in the corpus that was cut
-    _sides: dict[str, Recipe | None] | None = None  # of stacked corpora
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError(
@@ -67,9 +59,16 @@ class Corpus:
         delimiter: str | None = None,
         decimal: str | None = None,
         sheet: str | int | None = None,
+        columns: Sequence[str] | None = None,
+        skip_rows: int | Iterable[int] | None = None,
+        dates: Mapping[str, str | None] | None = None,
+        vocabulary: str | os.PathLike[str] | Iterable[str] | None = None,
         **options: Any,
     ) -> "Corpus":
-        """Read a CSV, TSV, JSON Lines, Parquet or Excel file, or a folder of ``.txt`` files.
+        """Read a table of texts, a folder of ``.txt`` files, or a file of counts.
+
+        Tables are CSV, TSV, JSON, JSON Lines, Parquet or Excel files, or have one document a line.
+        Counts are LDA-C, UCI or Matrix Market files.
 
         Parameters
         ----------
@@ -86,11 +85,24 @@ class Corpus:
             could be read either way.
         sheet
             Name or position of an Excel sheet, needed if several have the text column.
+        columns
+            The names of the columns of a delimited file or a sheet that has no header.
+        skip_rows
+            Rows of such a file to skip, counted from 0 with the header; or how many at its top.
+        dates
+            The format of each column of dates that is ambiguous, as in ``{"day": "%Y%m%d"}``;
+            or ``"excel"``, ``"unix"`` or ``"unix-ms"`` for numbers; or None to leave it as it is.
+        vocabulary
+            For counts: the words, or a file with one a line. By default the one beside `path`.
         **options
-            The text options of `from_texts`.
+            The text options of `from_texts`; for counts, the limits of `from_matrix`.
         """
-        frame = read_documents(path, text, id, encoding, delimiter, decimal, sheet)
-        return cls.from_dataframe(frame, text, id, **options)
+        reading = ReadOptions(
+            text, id, encoding, delimiter, decimal, sheet, columns, skip_rows, dates, vocabulary
+        )
+        if matrices.holds_counts(path, reading):
+            return cls.from_matrix(*matrices.read_counts(path, reading, options), **options)
+        return cls.from_dataframe(read_documents(path, reading), text, id, **options)
 
     @classmethod
     def from_dataframe(
@@ -117,6 +129,8 @@ class Corpus:
         language: str | None = "english",
         stopwords: Iterable[str] | bool | None = True,
         extra_stopwords: Iterable[str] | None = None,
+        keep_words: Iterable[str] | None = None,
+        phrases: Iterable[str] | bool | None = None,
         stem: bool = False,
         ngrams: int | tuple[int, int] = 1,
         tokenizer: Callable[[str], Iterable[str]] | None = None,
@@ -139,7 +153,12 @@ class Corpus:
         stopwords
             True for the language's list, another language's name, a list of words, or None.
         extra_stopwords
-            Words to remove as well.
+            Words to remove as well. In either list, an entry may be a phrase, a stem or a glob.
+        keep_words
+            Words to count as they are written, though cleaning would remove them. One with a
+            capital, such as ``"US"``, matches only in that case.
+        phrases
+            True to learn collocations, or a list. Each becomes one token, joined by ``_``.
         stem
             Whether to apply the language's Snowball stemmer.
         ngrams
@@ -150,9 +169,8 @@ class Corpus:
             lower-casing. It is not saved with a fit.
         min_df, max_df
             Keep words in at least and at most this many documents (int) or this share (float).
-            By default `min_df` is 2 from 100 documents on, and 1 below that. If neither is
-            given, such a corpus also gets ``max_df=0.8``, with a warning that names the words
-            removed, unless it has under 1,000 distinct words.
+            By default `min_df` is 2 and, if neither is given, `max_df` is 0.8. A small corpus
+            gets these in part, and one of a few documents not at all.
         max_features
             Then keep only this many of the most frequent words.
         """
@@ -164,28 +182,28 @@ class Corpus:
         items = inputs.as_list(texts, "texts")
         table = inputs.document_table(texts, len(items), metadata, id)
         checked = inputs.text_list(items, table.index)
-        large = sum(bool(text and text.strip()) for text in checked) >= PRUNE_FROM
-        pruning = Pruning(2 if large and min_df is None else min_df, max_df, max_features)
-        recipe = Recipe.build(language, stopwords, extra_stopwords, stem, ngrams, tokenizer)
-
-        sentences = (recipe.sentences(text) if text else [] for text in checked)
-        order, words = encode(sentences, has_sentences=not recipe.custom)
-        corpus = cls._from_parts(order.count(len(words)), words, table, recipe, order, checked)
-        if words and not recipe.custom:
-            inputs.warn_if_unsegmented(words, np.bincount(order.ids))
-        # Stop words are about half of ordinary prose, so only a much larger loss is news.
-        written = sum(len(text.split()) for text in checked if text)
-        if 0 < len(order.ids) < 0.2 * written:
-            warn(
-                f"Only {len(order.ids)} tokens are left of {written} words. Numbers, symbols and "
-                "stop words are removed: check stopwords=, or pass your own tokenizer=."
-            )
-        if large and min_df is None and max_df is None:
-            pruning = Pruning(
-                2, common_word_limit(WordStats.of(corpus.counts), words), max_features
-            )
-        reasons = [explain_empty(text, recipe) for text in checked]
-        return corpus._pruned(pruning, reasons)
+        pruning = Pruning(min_df, max_df, max_features).with_defaults()
+        cleaner = Cleaner(
+            lambda: TextSample(checked),
+            phrases,
+            language=language,
+            stopwords=stopwords,
+            extra_stopwords=extra_stopwords,
+            keep_words=keep_words,
+            stem=stem,
+            ngrams=ngrams,
+            tokenizer=tokenizer,
+        )
+        order, words = cleaner.encoder.encode(checked)
+        recipe, removed = cleaner.recipe, cleaner.report()
+        corpus = cls._from_parts(order.count(len(words)), words, table, recipe, None, checked)
+        corpus._removed = removed
+        corpus._unpruned = Unpruned(order, words, np.ones(len(words), bool), pruning)
+        corpus = corpus._pruned(
+            pruning, lambda row: cleaner.explain_empty(checked[row]), overwrite=True
+        )
+        duplicates.warn_if_many(corpus.duplicates, corpus.metadata.index, corpus._texts)
+        return corpus
 
     @classmethod
     def from_tokens(
@@ -201,7 +219,7 @@ class Corpus:
     ) -> "Corpus":
         """Count D lists of tokens as given: none is changed, and none removed unless asked.
 
-        The other arguments are those of `from_texts`; stop words must match exactly.
+        The other arguments are those of `from_texts`; stop words and globs must match in case.
         """
         if isinstance(token_lists, str):
             raise TypeError(
@@ -211,15 +229,12 @@ class Corpus:
         items = inputs.as_list(token_lists, "token_lists")
         table = inputs.document_table(token_lists, len(items), metadata, id)
         pruning = Pruning(min_df, max_df, max_features)
-        stop = frozenset(resolve_stopwords(stopwords))
-
-        documents: Iterable[list[str]] = map(inputs.token_list, items, table.index)
-        if stop:
-            documents = ([token for token in tokens if token not in stop] for tokens in documents)
-        order, words = encode(([tokens] for tokens in documents), has_sentences=False)
+        order, words = encode(map(inputs.token_list, items, table.index))
         corpus = cls._from_parts(order.count(len(words)), words, table, order=order)
-        reason = "no tokens, or only stop words" if stop else "no tokens"
-        return corpus._pruned(pruning, [reason] * len(items))
+        if not (stop := np.array(match_tokens(stopwords, words), bool)).any():
+            return corpus._pruned(pruning, lambda _: "no tokens")
+        corpus = corpus._with_words(~stop, {"stop words": int(stop[order.ids].sum())})
+        return corpus._pruned(pruning, lambda _: "no tokens, or only stop words")
 
     @classmethod
     def from_matrix(
@@ -243,7 +258,7 @@ class Corpus:
         matrix = inputs.count_matrix(counts, words)
         table = inputs.document_table(counts, matrix.shape[0], metadata, id)
         corpus = cls._from_parts(matrix, words, table)
-        return corpus._pruned(pruning, ["all counts are zero"] * len(table))
+        return corpus._pruned(pruning, lambda _: "all counts are zero")
 
     @classmethod
     def from_gensim(
@@ -279,23 +294,26 @@ class Corpus:
         stacked._sides = {name: corpus._recipe for name, corpus in corpora.items()}
         return stacked
 
-    @classmethod
-    def _from_parts(
-        cls,
-        counts: Any,
-        vocabulary: list[str],
-        metadata: pd.DataFrame,
-        recipe: Recipe | None = None,
-        order: TokenOrder | None = None,
-        texts: Sequence[str | None] | None = None,
-    ) -> "Corpus":
-        """Wrap parts that are known to agree; nothing is checked or dropped."""
-        corpus = object.__new__(Corpus)
-        corpus.counts = counts if isinstance(counts, sparse.csr_array) else sparse.csr_array(counts)
-        corpus.vocabulary, corpus.metadata = list(vocabulary), metadata
-        corpus.dropped = pd.DataFrame({"reason": pd.array([], dtype=str)}, metadata.index[:0])
-        corpus._recipe, corpus._order, corpus._texts = recipe, order, texts
-        return corpus
+    @property
+    def texts(self) -> pd.Series | None:
+        """Each document's text, by id; None for a corpus of tokens or counts, or one on disk."""
+        if self._texts is None:
+            return None
+        return pd.Series(list(self._texts), self.metadata.index, object, "text")
+
+    @property
+    def duplicates(self) -> pd.DataFrame:
+        """Indexed by id: each document that repeats an earlier one, whose id is ``duplicate_of``.
+
+        Texts are compared if there are any; failing that tokens, or else counts.
+        """
+        if self._texts is not None:
+            return duplicates.among_texts(list(self._texts), self.metadata.index)
+        if self._order is not None:
+            keys = duplicates.token_keys(self._order)
+        else:
+            keys = duplicates.count_keys(self._rows)
+        return duplicates.table(keys, self.metadata.index)
 
     @property
     def num_docs(self) -> int:
@@ -306,14 +324,6 @@ class Corpus:
     def num_words(self) -> int:
         """The size of the vocabulary, V."""
         return int(self._rows.shape[1])
-
-    @property
-    def _rows(self) -> Any:
-        """The counts for a reader that takes only some rows at a time."""
-        return self.counts
-
-    def __len__(self) -> int:
-        return self.num_docs
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {display.sizes(self)}>"
@@ -331,83 +341,65 @@ class Corpus:
         """
         return self._take(inputs.row_positions(rows, self.metadata.index))
 
-    def passages(self, *, sentences: int | None = None, tokens: int | None = None) -> "Corpus":
+    def deduplicate(self) -> "Corpus":
+        """A corpus without the `duplicates`, which join `dropped`. The first of each stays."""
+        repeated = self.metadata.index.isin(self.duplicates.index)
+        return self._without(repeated, lambda _: "repeats an earlier document")
+
+    def trim(
+        self,
+        *,
+        min_df: float | None = None,
+        max_df: float | None = None,
+        max_features: int | None = None,
+    ) -> "Corpus":
+        """A corpus without the words that these documents never use, or that miss a limit.
+
+        The limits are those of `from_texts`, with no defaults. No word ever comes back.
+        """
+        pruning = Pruning(1 if min_df in (None, 0) else min_df, max_df, max_features)
+        corpus = self._pruned(pruning, lambda _: "no words")
+        corpus._unpruned = corpus._unpruned and corpus._unpruned.limited_to(corpus.vocabulary)
+        return corpus
+
+    def passages(
+        self,
+        *,
+        sentences: int | None = None,
+        tokens: int | None = None,
+        min_df: float | None = None,
+        max_df: float | None = None,
+    ) -> "Corpus":
         """Cut each document into runs of `sentences` (by default one), or of kept `tokens`.
 
         Passages are numbered from 0, and a document's last may be short. They keep their parent's
         metadata, and add ``passage_of``, its id, and ``passage_position``, their middle as a share
         of its tokens.
+
+        `min_df` and `max_df` count passages. So do the default limits of a corpus of texts: words
+        that these removed from whole documents are judged again.
         """
         segmentation.check_sizes(sentences, tokens)
-        if self._order is None:
-            raise ValueError(
-                "Passages need the order of the tokens, and this corpus holds only their counts. "
-                "Build it with Corpus.from_texts, from_dataframe, from_file or from_tokens."
-            )
-        order, parents = segmentation.segment(self._order, sentences, tokens)
-        metadata = segmentation.passage_metadata(self.metadata, self._order, order, parents)
-        texts = self._texts and segmentation.PassageTexts(
-            self._texts, self._recipe, self.vocabulary, self._order, parents, order.offsets
+        limits, unpruned = Pruning(min_df, max_df), self._unpruned
+        if unpruned is None and limits == Pruning():
+            return self._cut(sentences, tokens)
+        if unpruned is None:
+            return self._cut(sentences, tokens).trim(min_df=min_df, max_df=max_df)
+
+        words = list(itertools.compress(unpruned.words, unpruned.allowed))
+        order = unpruned.over(words)
+        documents = self._from_parts(
+            order.count(len(words)), words, self.metadata, self._recipe, order, self._texts
         )
-        counts = order.count(self.num_words)
-        passages = self._from_parts(counts, self.vocabulary, metadata, self._recipe, order, texts)
-        passages._parents = parents
-        return passages
-
-    def _take(self, rows: np.ndarray) -> "Corpus":
-        taken = self._from_parts(
-            self._rows[rows],
-            self.vocabulary,
-            self.metadata.take(rows),
-            self._recipe,
-            self._order and self._order.take(rows),
-            self._texts and [self._texts[row] for row in rows],
-        )
-        taken._sides = self._sides
-        return taken
-
-    def _pruned(self, pruning: Pruning, reasons: list[str]) -> "Corpus":
-        """Prune words, then drop empty documents; `reasons` explains those already empty."""
-        if not len(self):
-            raise ValueError("There are no documents.")
-        if not self.counts.nnz:
-            raise ValueError(f"Every document is empty: {'; '.join(sorted(set(reasons)))}.")
-        corpus, had_words = self, np.diff(self.counts.indptr) > 0
-        if pruning != Pruning() and not (keep := pruning.keep(WordStats.of(self.counts))).all():
-            columns = np.flatnonzero(keep)
-            corpus = self._from_parts(
-                self.counts[:, columns].sorted_indices(),
-                [self.vocabulary[column] for column in columns],
-                self.metadata,
-                self._recipe,
-                self._order and self._order.recode(np.where(keep, np.cumsum(keep) - 1, -1)),
-                self._texts,
-            )
-
-        has_words = np.diff(corpus.counts.indptr) > 0
-        if len(empty := np.flatnonzero(~has_words)):
-            corpus = corpus._take(np.flatnonzero(has_words))
-            why = ["all its words were pruned" if had_words[row] else reasons[row] for row in empty]
-            corpus.dropped = pd.DataFrame({"reason": why}, self.metadata.index[empty])
-            warn(
-                f"Left out {len(empty)} of {len(self)} documents that have no words (ids "
-                f"{some(corpus.dropped.index)}); corpus.dropped gives the reasons."
-            )
-        return corpus
-
-    def _fingerprint(self) -> str:
-        """A SHA-256 of the counts and vocabulary, whatever the platform or storage types."""
-        counts = self.counts
-        if not (counts.has_canonical_format and counts.data.all()):
-            counts = counts.copy()
-            counts.sum_duplicates()
-            counts.eliminate_zeros()
-        return fingerprint(counts, self.vocabulary)
+        documents._removed = {k: n for k, n in self._removed.items() if k not in (RARE, COMMON)}
+        passages = documents._cut(sentences, tokens)
+        pruning = limits.with_defaults(unpruned.pruning.rare, unpruned.pruning.common)
+        stats = WordStats.of(passages.counts)
+        keep, _, removed = pruning.select(stats, words, lambda: passages.counts)
+        keep = keep & (stats.docs > 0)
+        if limits == Pruning():  # cut again, so that every passage has its full size
+            return documents._with_words(keep, removed)._cut(sentences, tokens)
+        return passages._with_words(keep, removed)._without_empty(passages, lambda _: "no words")
 
 
-def explain_empty(text: str | None, recipe: Recipe) -> str:
-    if text is None:
-        return "missing text"
-    if not text.strip():
-        return "empty text"
-    return "only stop words, numbers or symbols" if recipe.ngrams[0] == 1 else "no n-gram fits"
+Corpus._in_memory = Corpus

@@ -1,36 +1,21 @@
 """How a corpus shows itself, as text and in a notebook."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
-
 import numpy as np
-import pandas as pd
 
+from topica.corpus.base import CorpusBase
 from topica.corpus.messages import some
-from topica.corpus.text.order import TokenOrder
 from topica.display import cards
 
 SHOWN = 5
 
 
-class Displayable(Protocol):
-    """What is read here of a `Corpus`."""
-
-    vocabulary: list[str]
-    metadata: pd.DataFrame
-    dropped: pd.DataFrame
-    _order: TokenOrder | None
-    _texts: Sequence[str | None] | None
-
-    @property
-    def _rows(self) -> Any: ...
-
-
-def sizes(corpus: Displayable) -> str:
+def sizes(corpus: CorpusBase) -> str:
     total, weighted = corpus._rows.sum(), corpus._rows.dtype.kind == "f"
     size = f"total weight {total:,.6g}" if weighted else f"{total:,} tokens"
     num_docs, num_words = corpus._rows.shape
     parts = [f"{num_docs:,} documents, {num_words:,} words, {size}"]
+    if corpus._removed:
+        parts.append(removals(corpus))
     if len(corpus.dropped):
         parts.append(f"{len(corpus.dropped):,} dropped")
     if len(corpus.metadata.columns):
@@ -38,7 +23,13 @@ def sizes(corpus: Displayable) -> str:
     return "; ".join(parts)
 
 
-def excerpt(corpus: Displayable, row: int, length: int) -> str:
+def removals(corpus: CorpusBase) -> str:
+    """How many tokens cleaning and pruning removed, by cause."""
+    causes = ", ".join(f"{count:,} as {cause}" for cause, count in corpus._removed.items())
+    return f"tokens removed: {causes}"
+
+
+def excerpt(corpus: CorpusBase, row: int, length: int) -> str:
     """The start of a document's text; failing that of its tokens, or else its commonest words."""
     if corpus._texts is not None:
         text = " ".join((corpus._texts[row] or "")[: 4 * length].split())
@@ -54,7 +45,7 @@ def excerpt(corpus: Displayable, row: int, length: int) -> str:
     return cards.clipped(text, length)
 
 
-def card(corpus: Displayable) -> cards.Card:
+def card(corpus: CorpusBase) -> cards.Card:
     head = corpus.metadata.iloc[:SHOWN, :8]
     first = {"Document id": [str(id) for id in head.index], **cards.cells(head, 40)}
     first["Document text"] = [excerpt(corpus, row, 120) for row in range(len(head))]

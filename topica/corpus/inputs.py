@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topica.corpus.messages import some, warn
+from topica.corpus.messages import some
 
 _PRINTED_LIST = re.compile(r"""\[\s*(['"])[^'"]*\1\s*(?:,?\s*['"].*['"]\s*)?\]""", re.DOTALL)
 
@@ -76,7 +76,7 @@ def as_list(values: Any, name: str) -> list[Any]:
 
 def text_list(texts: list[Any], ids: pd.Index) -> list[str | None]:
     """The texts, with None for a missing one."""
-    for doc_id, text in zip(ids, texts, strict=True):
+    for row, text in enumerate(texts):
         if isinstance(text, str) or is_missing(text):
             continue
         fix = "Check that this is the text column, and convert other values to str."
@@ -86,12 +86,14 @@ def text_list(texts: list[Any], ids: pd.Index) -> list[str | None]:
             fix = "To read files, use Corpus.from_file(folder)."
         elif isinstance(text, Iterable):
             fix = "For lists of tokens, use Corpus.from_tokens(token_lists)."
-        raise TypeError(f"Document {some([doc_id])} is {text!r:.60}, not a string. {fix}")
+        raise TypeError(f"Document {some([ids[row]])} is {text!r:.60}, not a string. {fix}")
     checked = [text if isinstance(text, str) else None for text in texts]
-    present = [text.strip() for text in checked if text and text.strip() not in ("", "[]")]
-    if present and all(_PRINTED_LIST.fullmatch(text) for text in present):
+    present = (text.strip() for text in checked if text and text.strip() not in ("", "[]"))
+    if _PRINTED_LIST.fullmatch(first := next(present, "")) and all(
+        map(_PRINTED_LIST.fullmatch, present)
+    ):
         raise ValueError(
-            f"The texts are token lists saved as strings, like {present[0]:.60}. Use "
+            f"The texts are token lists saved as strings, like {first:.60}. Use "
             "Corpus.from_tokens([ast.literal_eval(text) for text in texts])."
         )
     return checked
@@ -171,6 +173,10 @@ def word_list(vocabulary: Any) -> list[str]:
     if isinstance(vocabulary, str):
         raise TypeError("vocabulary must be a list of words, like ['oak', 'elm'], not one string.")
     words = as_list(vocabulary, "vocabulary")
+    try:  # gensim reads the words of UCI files as bytes
+        words = [word.decode() if isinstance(word, bytes) else word for word in words]
+    except UnicodeError:
+        raise ValueError("vocabulary holds bytes that are not UTF-8. Decode them first.") from None
     if wrong := [
         f"{i} ({word!r:.20})" for i, word in enumerate(words) if not isinstance(word, str)
     ]:
@@ -233,24 +239,6 @@ def count_matrix(counts: Any, vocabulary: list[str]) -> sparse.csr_array:
         matrix.indptr.astype(index, copy=False),
     )
     return sparse.csr_array(parts, shape=matrix.shape)
-
-
-def warn_if_unsegmented(vocabulary: list[str], totals: np.ndarray) -> None:
-    """Warn when whole phrases of a script written without spaces were taken as words."""
-    import regex
-
-    script = regex.compile(r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
-    pieces = [word.split("_")[0] for word in vocabulary]
-    sizes = np.array([len(word) if script.search(word) else 0 for word in pieces])
-    # Segmented Chinese and Japanese words are rarely over four characters; Thai ones are longer.
-    limits = np.array([4 if max(word, default="") >= "\u3000" else 14 for word in pieces])
-    phrases = sizes > limits
-    if (sizes * totals)[phrases].sum() > 0.3 * (np.array(list(map(len, pieces))) * totals).sum():
-        warn(
-            f"The text seems unsegmented: {some([pieces[int(np.argmax(sizes))]])} was taken as one "
-            "word. Pass a word segmenter as tokenizer= (jieba.lcut for Chinese, say), or put "
-            "spaces between words."
-        )
 
 
 def row_positions(rows: Any, ids: pd.Index) -> np.ndarray:

@@ -1,14 +1,22 @@
-"""Giving types to the cells of a CSV file or a sheet, without guessing where it matters."""
+"""Giving types to a file's columns, alike in every format, without guessing where it matters."""
 
+import datetime
 import re
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from topica.corpus.files import dates
+from topica.corpus.files.options import ReadOptions
+from topica.corpus.inputs import find_column, is_missing
 from topica.corpus.messages import some, warn
 
-_MISSING = frozenset(["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat", "."])
+_EXCEL_ERRORS = "#N/A", "#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!"
+# What R, pandas, databases and Excel write for no value. "None" may be somebody's answer.
+_MISSING_TEXTS = frozenset(["NA", "N/A", "<NA>", "NaN", "nan", "NULL", "null", *_EXCEL_ERRORS])
+_MISSING = frozenset([*map(str.lower, _MISSING_TEXTS), "none", "nat", "."])
 _SPACES = " \xa0\u202f"
 _GROUPING = {".": "," + _SPACES, ",": "." + _SPACES}
 # A leading zero makes a code, not a number: 007 stays 007.
@@ -21,11 +29,16 @@ _NUMBER = {
     for mark, group in _GROUPING.items()
 }
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[-+]\d\d:?\d\d)?)?")
-_OTHER_DATE = re.compile(
-    r"(?:\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d\d?|\w+\.? \d\d?, \d{4})(?: |$)"
-)
 _FORMATTED_NUMBER = re.compile(r"[-+($€£¥₹ ]*\d[\d.,． ]*(?:e[-+]?\d+)?[-)%$€£ ]*")
+
+
+def text_cell(cell: Any) -> Any:
+    """A document's text, or None. What is not a scalar stays, to be refused with its id."""
+    if isinstance(cell, str):
+        return None if len(cell) < 20 and cell.strip() in _MISSING_TEXTS else cell
+    if is_missing(cell):
+        return None
+    return str(cell) if isinstance(cell, int | float | datetime.date | datetime.time) else cell
 
 
 def id_column(cells: list[Any]) -> pd.Series:
@@ -51,16 +64,57 @@ def series(values: list[Any]) -> pd.Series:
 
 
 def typed_columns(
-    columns: dict[str, list[Any]], decimal: str | None, dot_is_usual: bool
+    columns: dict[str, Any], options: ReadOptions, dot_is_usual: bool = True, strict: bool = True
 ) -> dict[str, pd.Series]:
-    """Read each column as numbers, booleans or ISO dates if all of it is; else keep its text.
+    """Read each column as numbers, booleans or dates if all of it is; else keep its text.
 
-    `dot_is_usual` says that the file's format gives no reason to suspect decimal commas.
+    A column is a list of cells, or a Series that has its type already. `dot_is_usual` says that the
+    format gives no reason to suspect decimal commas. Unless `strict`, a column of numbers that
+    could be read two ways stays text.
     """
+    formats = {find_column(columns, k, "dates"): v for k, v in (options.dates or {}).items()}
+    dated = {
+        name: _dates(name, columns[name], format) for name, format in formats.items() if format
+    }
+    rest = {name: cells for name, cells in columns.items() if name not in dated}
+    typed = _inferred(rest, options.decimal, dot_is_usual, strict, formats.keys())
+    for name, column in typed.items():
+        if pd.api.types.infer_dtype(column) in ("date", "datetime"):
+            typed[name] = column = _datetimes(column)
+        if name not in formats:
+            dates.warn_if_coded(name, column)
+    return {name: (typed | dated)[name] for name in columns}
+
+
+def _datetimes(column: pd.Series) -> pd.Series:
+    """Python's dates as pandas's, unless they are too early for it or mix time zones."""
+    try:
+        return pd.to_datetime(column).dt.as_unit("us")
+    except ValueError:
+        return column
+
+
+def _dates(name: str, cells: Any, format: str) -> pd.Series:
+    if isinstance(cells, pd.Series) and cells.dtype.kind == "M":
+        return cells
+    written = ["" if is_missing(cell) else str(cell).strip() for cell in cells]
+    present = [x.removesuffix(".0") if x and x.lower() not in _MISSING else None for x in written]
+    return dates.by_format(name, present, format)
+
+
+def _inferred(
+    columns: dict[str, Any],
+    decimal: str | None,
+    dot_is_usual: bool,
+    strict: bool,
+    not_dates: Container[str],
+) -> dict[str, pd.Series]:
     texts = {
         name: ["" if cell is None else str(cell).strip() for cell in cells]
         for name, cells in columns.items()
-        if any(isinstance(cell, str) for cell in cells)
+        if isinstance(cells, list)
+        and str in (kinds := set(map(type, cells)))
+        and not kinds & {list, dict}
     }
     values = {
         name: sorted(cell for cell in set(cells) if cell and cell.lower() not in _MISSING)
@@ -75,15 +129,22 @@ def typed_columns(
     typed = {}
     for name, cells in columns.items():
         if name not in texts:
-            typed[name] = series(cells)
-        elif marks[name]:
+            typed[name] = series(cells) if isinstance(cells, list) else cells
+        elif not marks[name]:
+            typed[name] = _other_column(name, texts[name], values[name], name not in not_dates)
+        else:
             mark = marks[name][0]
-            if len(marks[name]) > 1:
-                mark = _choose_mark(name, values[name], proven, dot_is_usual)
+            try:
+                if len(marks[name]) > 1:
+                    mark = _choose_mark(name, values[name], proven, dot_is_usual)
+            except ValueError as error:
+                if strict:
+                    raise
+                warn(f"{error} It was kept as text.")
+                typed[name] = series(cells)
+                continue
             numbers = {value: _number(value, mark) for value in values[name]}
             typed[name] = series([numbers.get(cell) for cell in texts[name]])
-        else:
-            typed[name] = _other_column(name, texts[name], values[name])
     return typed
 
 
@@ -108,30 +169,35 @@ def _number(text: str, mark: str) -> int | float:
     return int(text) if text.lstrip("+-").isdigit() and len(text) < 100 else float(text)
 
 
-def _other_column(name: str, cells: list[str], values: list[str]) -> pd.Series:
+def _other_column(name: str, cells: list[str], values: list[str], may_be_dates: bool) -> pd.Series:
     if values and all(value.lower() in ("true", "false") for value in values):
         return series([{"true": True, "false": False}.get(cell.lower()) for cell in cells])
 
-    if values and all(map(_ISO_DATE.fullmatch, values)):
-        zoned = {bool(date[1]) for date in map(_ISO_DATE.fullmatch, values) if date}
-        times = pd.to_datetime(values, format="ISO8601", utc=True in zoned, errors="coerce")
-        if len(zoned) == 1 and not times.hasnans:
-            return pd.Series(times, index=values).reindex(cells).reset_index(drop=True)
-        warn(f"Column {name!r} was kept as text: a date is impossible, or only some have a zone.")
-    elif values and all(map(_OTHER_DATE.match, values)):
-        warn(
-            f"Column {name!r} was kept as text: dates such as {values[0]!r} are not guessed at. "
-            "Write them as year-month-day, or convert corpus.metadata with pandas.to_datetime."
-        )
+    if values and all(map(dates.LOOKS_LIKE_DATE.match, values)):
+        if may_be_dates and (times := dates.recognised(name, values)) is not None:
+            return times.reindex(cells).reset_index(drop=True)
     else:
         odd = [v for v in values if not (_NUMBER["."].fullmatch(v) or _NUMBER[","].fullmatch(v))]
         numeric = sum(bool(_FORMATTED_NUMBER.fullmatch(value)) for value in values)
-        if numeric > len(values) / 2 and not any(re.fullmatch("0[0-9]+", value) for value in odd):
-            cause = f"because of {some(odd)}" if odd else "as its decimal marks disagree"
-            warn(f"Column {name!r} is mostly numbers, but was kept as text {cause}.")
+        undated = [value for value in values if not dates.LOOKS_LIKE_DATE.match(value)]
+        if len(undated) < len(values) / 2:
+            _warn_kept(name, "dates", undated, cells)
+        elif numeric > len(values) / 2 and not any(re.fullmatch("0[0-9]+", value) for value in odd):
+            _warn_kept(name, "numbers", odd, cells)
+        elif 0 < len(odd) <= 2 and set(odd) <= set(cells[:2]) - set(cells[2:]) and len(cells) > 9:
+            if len(odd) < len(values) and not any(map(str.isdigit, odd)):  # a rating, say
+                _warn_kept(name, "numbers", odd, cells)
         elif "NA" in cells:
             warn(
                 f"Column {name!r} has the text 'NA', which was kept as a value. If it means "
                 "missing, leave those cells empty."
             )
     return series([cell or None for cell in cells])
+
+
+def _warn_kept(name: str, kind: str, odd: list[str], cells: list[str]) -> None:
+    cause = f"because of {some(odd)}." if odd else "as its decimal marks disagree."
+    if odd and not set(odd) & set(cells[2:]):
+        rows = [1] if cells[1] not in odd else [1, 2]
+        cause += f" If those are further header rows, pass skip_rows={rows}."
+    warn(f"Column {name!r} is mostly {kind}, but was kept as text {cause}")

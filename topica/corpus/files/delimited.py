@@ -1,120 +1,53 @@
-"""Finding the header and the rows of a CSV file or a sheet."""
+"""Reading delimited text: CSV, tab files with or without quoting, and one document a line."""
 
 import csv
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 
-from topica.corpus.files import cells
-from topica.corpus.inputs import find_column, name_key
+from topica.corpus.files import cells, grid
+from topica.corpus.files.grid import HEADER_WITHIN, Row, is_blank
+from topica.corpus.files.options import ReadOptions
+from topica.corpus.inputs import find_column
 from topica.corpus.messages import some, warn
 
-Row = tuple[int, Sequence[Any]]  # where it starts in the file, and its cells
+OnText = Callable[[Any], None] | None  # is given each text, which is then not kept
 
-_HEADER_WITHIN = 30
+_DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"  # for a file of one column, whose commas are part of the text
+_QUOTED = re.compile(r' *"((?:[^"]++|"")*+)"')
+_MALLET = ["id", "label", "text"]
 
 
 def read_delimited(
-    lines: Iterable[str],
-    text: str,
-    id: str | None,
-    delimiter: str | None,
-    decimal: str | None,
-    take: Callable[[Any], None] | None = None,
+    lines: Iterable[str], options: ReadOptions, is_txt: bool, on_text: OnText
 ) -> pd.DataFrame:
-    """The table in the lines of a CSV or TSV file. `take` is given each text, which is not kept."""
+    """The table in some lines, which are read more than once."""
     with _long_fields():
-        chosen = delimiter or _choose_delimiter(lines, text)
-        rest = (row for row in _parse(lines, chosen, strict=True) if filled([row]))
-        rows = list(islice(rest, _HEADER_WITHIN))
-        start = header_position(rows, text)
-        if start is None:
-            raise no_such_column(rows, text)
-        header = rows[start][1]
-        names = [" ".join(cell.split()) for cell in header]
-        column = names.index(find_column(dict.fromkeys(names), text, "text"))
-        rows, body = rows[: start + 1], chain(rows[start + 1 :], rest)
-        for line, row in body:
-            if take and column < len(row) and row != header:
-                take(row[column])
-                row = [*row[:column], "...", *row[column + 1 :]]
-            rows.append((line, row))
-    _check_widths(rows[start:])
-    return table(rows, start, text, id, decimal, dot_is_usual=chosen != ";")
-
-
-def filled(rows: Iterable[Row]) -> list[Row]:
-    """The rows that are not blank."""
-    return [row for row in rows if not all(map(_is_blank, row[1]))]
-
-
-def header_position(rows: list[Row], text: str) -> int | None:
-    """The row that names the text column, if all above it are narrow enough to be titles."""
-    widest, key, found = 0, name_key(text), None
-    for position, (_, row) in enumerate(rows[:_HEADER_WITHIN]):
-        names = [name_key(cell) for cell in row if not _is_blank(cell)]
-        if key in names and widest < max(len(names), 2):
-            if len(names) > 1:
-                return position
-            if found is None:
-                found = position  # alone on its row, it may yet prove to be a title
-        widest = max(widest, len(names))
-    return found
-
-
-def no_such_column(rows: list[Row], text: str) -> ValueError:
-    """The error for a table whose header lacks the text column."""
-    if not rows:
-        return ValueError("it is empty.")
-    named = ([cell for cell in row if not _is_blank(cell)] for _, row in rows[:_HEADER_WITHIN])
-    header = max(named, key=len)
-    return ValueError(
-        f"text={text!r} is not in the header, which seems to be {some(header, 20)}. "
-        "Name the column of texts with text=; if that is not the header, add one or remove the "
-        "lines above it."
-    )
-
-
-def table(
-    rows: list[Row], start: int, text: str, id: str | None, decimal: str | None, dot_is_usual: bool
-) -> pd.DataFrame:
-    """The rows below the header at `start`, with texts and ids as written and the rest typed."""
-    header, body = rows[start][1], rows[start + 1 :]
-    if not body:
-        raise ValueError("it has a header but no rows.")
-    if again := [line for line, row in body if row == header and len(row) > 1]:
-        raise ValueError(f"line {again[0]} repeats the header. Remove it.")
-
-    columns: dict[str, list[Any]] = {}
-    for i in range(max(len(row) for _, row in rows[start:])):
-        values = [row[i] if i < len(row) else None for _, row in body]
-        if i < len(header) and not _is_blank(header[i]):
-            name = " ".join(str(header[i]).split())
-        elif all(map(_is_blank, values)):
-            continue
+        delimiter = options.delimiter or _choose_delimiter(lines, options)
+        if is_txt and options.text == "text" and not (options.columns or options.delimiter):
+            options, delimiter = _guess_columns(lines, options, delimiter)
+        if delimiter == "\t":
+            unquoted = _has_a_row_a_line(lines, options)
         else:
-            name = f"column_{i + 1}"
-        if name in columns:
-            raise ValueError(f"more than one column is named {name!r}. Rename or remove one.")
-        columns[name] = values
-
-    if start:
-        title = some(cell for _, row in rows[:start] for cell in row if not _is_blank(cell))
-        warn(f"Took line {rows[start][0]} as the header, and skipped what is above it: {title}.")
-    names = list(columns)
-    text = find_column(names, text, "text")
-    read = {text: pd.Series([None if cell is None else str(cell) for cell in columns.pop(text)])}
-    if id is not None and (id := find_column(names, id, "id")) != text:
-        read[id] = cells.id_column(columns.pop(id))
-    return pd.DataFrame(read | cells.typed_columns(columns, decimal, dot_is_usual))[names]
-
-
-def _is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
+            unquoted = is_txt and delimiter == _NO_DELIMITER and bool(options.columns)
+        parsed = _split(lines, delimiter) if unquoted else _parse(lines, delimiter, strict=True)
+        (_, header), rest = grid.split_header(grid.wanted(parsed, options), options)
+        names = [" ".join(cell.split()) for cell in header]
+        column = names.index(find_column(dict.fromkeys(names), options.text, "text"))
+        body: list[Row] = []
+        for line, row in rest:
+            if on_text and column < len(row) and (row != header or len(row) == 1):
+                on_text(cells.text_cell(row[column]))
+                row = [*row[:column], "...", *row[column + 1 :]]
+            body.append((line, row))
+    _check_widths(header, body)
+    return grid.table(header, body, options, dot_is_usual=delimiter != ";")
 
 
 @contextmanager
@@ -128,44 +61,124 @@ def _long_fields() -> Iterator[None]:
 
 
 def _parse(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[Row]:
+    """Rows by CSV's rules of quoting."""
     reader = csv.reader(
         lines, delimiter=delimiter, strict=strict, skipinitialspace=delimiter != " "
     )
     line = 1
     try:
         for row in reader:
+            if strict and reader.line_num > line:
+                _warn_if_swallowed(row, delimiter, line)
             yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
             f"the row on line {line} has a stray or unclosed quotation mark ({error}). Quote the "
-            'whole field and double the marks inside it (""). If the file never quotes fields, '
-            "read it with pandas.read_csv(quoting=3) and use Corpus.from_dataframe."
+            'whole field and double the marks inside it (""). A tab file needs no quoting if all '
+            "its lines have the same number of tabs."
         ) from None
 
 
-def _choose_delimiter(lines: Iterable[str], text: str) -> str:
-    """The delimiter under which the header has the text column and the most others."""
+def _warn_if_swallowed(row: list[str], delimiter: str, line: int) -> None:
+    """Two stray quotation marks make valid CSV, with the rows between them in one field."""
+    bare = re.compile(re.escape(delimiter) + ("" if delimiter == "\t" else r"(?! )"))
+    lines = delimiter.join(row).split("\n")
+    if len(row) > 1 and all(len(bare.findall(x)) >= len(row) - 1 for x in lines):
+        warn(
+            f"Lines {line} to {line + len(lines) - 1} were read as one row, since a quotation mark "
+            "opens a field there, but each looks like a row. If they are, quote that whole field "
+            'and double the marks inside it ("").'
+        )
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    """A row for each line. Only a field that is quoted whole, and properly, loses its marks."""
+    for number, line in enumerate(lines, 1):
+        line = line.rstrip("\n")
+        fields = [line] if delimiter == _NO_DELIMITER else line.split(delimiter)
+        yield (
+            number,
+            [m[1].replace('""', '"') if (m := _QUOTED.fullmatch(x)) else x for x in fields],
+        )
+
+
+def _has_a_row_a_line(lines: Iterable[str], options: ReadOptions) -> bool:
+    """Whether every line of data in a tab file is as wide as the header."""
+    rows = grid.wanted(_split(lines, "\t"), options)
+    top = list(islice(rows, HEADER_WITHIN))
+    start = 0 if options.columns else grid.header_position(top, options.text)
+    if start is None or (width := _named_width(header := top[start][1])) == 1:
+        return False
+    return all(
+        len(row) >= width and all(map(is_blank, row[len(header) :]))
+        for part in (top[start + 1 :], rows)
+        for _, row in part
+    )
+
+
+def _top(lines: Iterable[str], delimiter: str, options: ReadOptions) -> list[Row]:
+    """The first rows of the file itself."""
+    rows = _parse(lines, delimiter, strict=False)
+    return list(islice(grid.wanted(rows, replace(options, columns=None)), HEADER_WITHIN))
+
+
+def _choose_delimiter(lines: Iterable[str], options: ReadOptions) -> str:
+    """The one under which the header has the text column and the most others, or `columns` fit."""
+    tops = {delimiter: _top(lines, delimiter, options) for delimiter in _DELIMITERS}
+    if options.columns:
+        width = len(options.columns)
+        fits = {x: _share_of_width(tops[x], width) for x in "\t|;,"}
+        if width == 1 or any(fits.values()):
+            return _NO_DELIMITER if width == 1 else max(fits, key=fits.__getitem__)
     scores = {}
-    for delimiter in ",;\t|":
-        rows = filled(islice(_parse(lines, delimiter, strict=False), 4 * _HEADER_WITHIN))
-        start = header_position(rows, text)
-        if start is not None:
-            scores[delimiter] = True, len(rows[start][1])
-        else:
-            scores[delimiter] = False, len(rows[0][1]) if rows else 0
+    for delimiter, rows in tops.items():
+        start = grid.header_position(rows, options.text)
+        scores[delimiter] = start is not None, len(rows[start or 0][1]) if rows else 0
     best = max(scores, key=scores.__getitem__)
     return _NO_DELIMITER if scores[best] == (True, 1) else best
 
 
-def _check_widths(rows: list[Row]) -> None:
+def _share_of_width(rows: list[Row], width: int) -> float:
+    return sum(len(row) == width for _, row in rows) / max(1, len(rows))
+
+
+def _guess_columns(
+    lines: Iterable[str], options: ReadOptions, delimiter: str
+) -> tuple[ReadOptions, str]:
+    """Read a .txt file with no header as MALLET's three columns, or as one document a line."""
+    top = _top(lines, delimiter, options)
+    if not top or grid.header_position(top, "text") is not None:
+        return options, delimiter
+    first = list(islice(grid.wanted(_split(lines, "\t"), options), HEADER_WITHIN))
+    if _share_of_width(first, 3) == 1 and len(first) > 1:
+        names = {re.sub(r"\d+", "0", row[0]) for _, row in first}
+        if len(names) == 1 and "0" in names.pop():  # a header would not be numbered like the rest
+            warn(f"The file has no header, and was read as MALLET's, with columns={_MALLET}.")
+            return replace(options, columns=_MALLET), "\t"
+    is_table = sum(len(row) > 1 for _, row in first) > len(first) / 2
+    for rows in (_top(lines, mark, options) for mark in ",;|"):
+        is_table |= any(len(row) > 1 and _share_of_width(rows, len(row)) > 0.7 for _, row in rows)
+    if is_table:  # whose column of texts has another name
+        return options, delimiter
+    warn(
+        "The file has no header, so each line was read as a document. Pass columns=['text'] to say "
+        "so. To read whole files as documents, give their folder."
+    )
+    return replace(options, columns=["text"]), _NO_DELIMITER
+
+
+def _named_width(header: Sequence[str]) -> int:
+    return max(i + 1 for i, cell in enumerate(header) if not is_blank(cell))
+
+
+def _check_widths(header: Sequence[str], body: list[Row]) -> None:
     """Refuse ragged rows, whose values would land in the wrong columns."""
-    header, body = rows[0][1], rows[1:]
-    named = max(i + 1 for i, cell in enumerate(header) if not _is_blank(cell))
+    named = _named_width(header)
     # A delimiter at the end of every row, or of the header alone, shifts nothing.
     uniform = len({len(row) for _, row in body}) == 1
     for line, row in body:
-        harmless = uniform and len(row) >= named and all(map(_is_blank, row[named:]))
+        harmless = uniform and len(row) >= named and all(map(is_blank, row[named:]))
         if len(row) != len(header) and not harmless:
             raise ValueError(
                 f"line {line} has {len(row)} fields but the header has {len(header)}: "

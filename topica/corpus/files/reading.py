@@ -1,14 +1,6 @@
 """Reading a file or a folder of documents into a DataFrame."""
 
-import bz2
-import codecs
-import gzip
-import json
-import lzma
 import os
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -16,98 +8,61 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from topica.corpus.files import cells, delimited
-from topica.corpus.inputs import find_column, name_key
+from topica.corpus.files import cells, grid
+from topica.corpus.files.delimited import OnText, read_delimited
+from topica.corpus.files.options import ReadOptions
+from topica.corpus.files.records import read_json
+from topica.corpus.files.sources import Lines, existing, naming, uncompressed
+from topica.corpus.inputs import find_column, is_missing
 from topica.corpus.messages import some, warn
 
-Take = Callable[[Any], None] | None
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-
-
-class MissingFileError(FileNotFoundError, ValueError):
-    """A path that does not exist; like all bad input, also a ValueError."""
+_OF_ROWS = "columns", "skip_rows"
 
 
 def read_documents(
-    path: str | os.PathLike[str],
-    text: str,
-    id: str | None,
-    encoding: str,
-    delimiter: str | None,
-    decimal: str | None,
-    sheet: str | int | None,
-    take: Take = None,
+    path: str | os.PathLike[str], options: ReadOptions, on_text: OnText = None
 ) -> pd.DataFrame:
-    """One row a document. The arguments are those of `Corpus.from_file`.
+    """One row a document.
 
-    `take` is given each text as it is read, and the frame's own column of texts is then void.
+    `on_text` is given each text as it is read, and the frame's own column of texts is then void.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(
-            f"path must be a file name, not {type(path).__name__}. For data in memory, use "
-            "Corpus.from_dataframe or Corpus.from_texts."
-        )
-    if delimiter is not None and not (isinstance(delimiter, str) and len(delimiter) == 1):
-        raise ValueError(f"delimiter must be one character, like ';'; got {delimiter!r}.")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
-    try:
-        codecs.lookup(encoding)
-    except LookupError:
-        raise ValueError(f"encoding={encoding!r} is unknown. Try 'utf-8' or 'cp1252'.") from None
-
-    path = Path(path).expanduser()
-    if not os.path.exists(path):
-        raise MissingFileError(f"There is no file or folder {str(path)!r:.200}.")
-    compressed = path.suffix.lower() in _OPENERS
-    kind = Path(path.stem if compressed else path).suffix.lower()
-    try:
+    path = existing(path)
+    kind, lines = uncompressed(path).suffix.lower(), Lines(path, options.encoding)
+    with naming(path):
+        options.refuse(["vocabulary"], "a file of texts")
         if path.is_dir() and kind != ".parquet":
-            return _taken(_read_folder(path, text, id, encoding), text, take)
+            options.refuse([*_OF_ROWS, "dates"], "a folder")
+            return _handed_over(_read_folder(path, options), options.text, on_text)
         if kind in (".csv", ".tsv", ".tab", ".txt"):
-            return delimited.read_delimited(
-                _Lines(path, encoding), text, id, delimiter, decimal, take
-            )
-        if kind in (".jsonl", ".ndjson"):
-            return _read_jsonl(_Lines(path, encoding), text, take)
-        if kind == ".parquet" and not compressed:
-            return _read_parquet(path, text, take)
-        if kind in (".xlsx", ".xlsm") and not compressed:
-            return _taken(_read_excel(path, text, id, decimal, sheet), text, take)
+            return read_delimited(lines, options, kind == ".txt", on_text)
+        if kind in (".json", ".jsonl", ".ndjson"):
+            options.refuse(_OF_ROWS, "JSON")
+            return read_json(lines, options, kind != ".json", on_text)
+        if path.suffix.lower() == ".parquet":
+            options.refuse(_OF_ROWS, "Parquet")
+            return _typed_parquet(_read_parquet(path, options.text, on_text), options)
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            return _handed_over(_read_excel(path, options), options.text, on_text)
         raise ValueError(
-            "its format is unknown. Give a .csv, .tsv, .jsonl, .parquet or .xlsx file, or a folder "
-            "of .txt files; or read it yourself and use Corpus.from_dataframe."
+            "its format is unknown. Give a .csv, .tsv, .txt, .json, .jsonl, .parquet or .xlsx "
+            "file, a folder of .txt files, or counts in a .ldac, .uci or .mtx file; or read it "
+            "yourself and use Corpus.from_dataframe."
         )
-    except (ValueError, OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise ValueError(f"Cannot read {path}: {error}") from error
 
 
-@dataclass(frozen=True)
-class _Lines:
-    """A file's lines, read afresh for each loop."""
-
-    path: Path
-    encoding: str
-
-    def __iter__(self) -> Iterator[str]:
-        problem = (
-            f"{self.path.name} is not {self.encoding} text. Pass its encoding: encoding='cp1252' "
-            "for most files from Windows, or encoding='utf-16' for Excel's Unicode text."
-        )
-        opener = _OPENERS.get(self.path.suffix.lower(), open)
-        try:
-            with opener(self.path, "rt", encoding=self.encoding) as file:
-                if "\0" in (first := file.readline()):
-                    raise ValueError(problem)
-                yield first.lstrip("\ufeff")
-                yield from file
-        except UnicodeError:
-            raise ValueError(problem) from None
+def _handed_over(frame: pd.DataFrame, text: str, on_text: OnText) -> pd.DataFrame:
+    if on_text:
+        for value in frame[find_column(frame.columns, text, "text")]:
+            on_text(value)
+    return frame
 
 
-def _read_parquet(path: Path, text: str, take: Take) -> pd.DataFrame:
-    if take is None or path.is_dir():
-        return _taken(pd.read_parquet(path), text, take)
+def _read_parquet(path: Path, text: str, on_text: OnText) -> pd.DataFrame:
+    if on_text is None or path.is_dir():
+        frame = pd.read_parquet(path)
+        column = find_column(frame.columns, text, "text")
+        frame[column] = pd.Series(map(cells.text_cell, frame[column]), frame.index, object)
+        return _handed_over(frame, text, on_text)
     from pyarrow.parquet import ParquetFile
 
     with ParquetFile(path) as file:
@@ -115,21 +70,28 @@ def _read_parquet(path: Path, text: str, take: Take) -> pd.DataFrame:
         column = find_column(names, text, "text")
         for batch in file.iter_batches(1000, columns=[column]):
             for value in batch[0].to_pylist():
-                take(value)
+                on_text(cells.text_cell(value))
         rest = file.read([name for name in names if name != column], use_pandas_metadata=True)
         frame = rest.to_pandas() if rest.num_columns else pd.DataFrame(index=range(rest.num_rows))
     return frame.assign(**{column: None})
 
 
-def _taken(frame: pd.DataFrame, text: str, take: Take) -> pd.DataFrame:
-    if take:
-        for value in frame[find_column(frame.columns, text, "text")]:
-            take(value)
+def _typed_parquet(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """Its columns of strings are typed as another format's would be; the rest have their types."""
+    as_written = [find_column(frame.columns, options.text, "text")]
+    if options.id is not None:
+        as_written.append(find_column(frame.columns, options.id, "id"))
+    columns: dict[str, Any] = {}
+    for name, column in frame.drop(columns=as_written).reset_index(drop=True).items():
+        is_text = pd.api.types.infer_dtype(column) == "string"
+        columns[name] = [None if is_missing(x) else x for x in column] if is_text else column
+    for name, column in cells.typed_columns(columns, options, strict=False).items():
+        frame[name] = column.set_axis(frame.index)
     return frame
 
 
-def _read_folder(folder: Path, text: str, id: str | None, encoding: str) -> pd.DataFrame:
-    if id is not None:
+def _read_folder(folder: Path, options: ReadOptions) -> pd.DataFrame:
+    if options.id is not None:
         raise ValueError("a folder has no columns, and its file names are the ids. Leave id= out.")
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
     names = [name for name in names if "/." not in f"/{name}" and (folder / name).is_file()]
@@ -142,40 +104,12 @@ def _read_folder(folder: Path, text: str, id: str | None, encoding: str) -> pd.D
     frame = pd.DataFrame(index=pd.Index([name[:-4] for name in texts], name="file"))
     if any("/" in name for name in texts):
         frame["folder"] = [name.rpartition("/")[0] or "." for name in texts]
-    frame[text] = ["".join(_Lines(folder / name, encoding)) for name in texts]
+    frame[options.text] = ["".join(Lines(folder / name, options.encoding)) for name in texts]
     return frame
 
 
-def _read_jsonl(lines: Iterable[str], text: str, take: Take) -> pd.DataFrame:
-    records = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", error)
-            raise ValueError(
-                f"line {number} is not JSON ({cause}). Give one object a line."
-            ) from None
-        if not isinstance(record, dict):
-            raise ValueError(f'line {number} is not an object such as {{"text": "..."}}.')
-        if take:
-            keys = (
-                [text] if text in record else [k for k in record if name_key(k) == name_key(text)]
-            )
-            take(record[keys[0]] if keys else None)
-            record |= dict.fromkeys(keys)
-        records.append(record)
-    if not records:
-        raise ValueError("it is empty.")
-    names = dict.fromkeys(name for record in records for name in record)
-    return pd.DataFrame({name: cells.series([r.get(name) for r in records]) for name in names})
-
-
-def _read_excel(
-    path: Path, text: str, id: str | None, decimal: str | None, sheet: str | int | None
-) -> pd.DataFrame:
+def _read_excel(path: Path, options: ReadOptions) -> pd.DataFrame:
+    sheet, text = options.sheet, options.text
     try:
         with pd.ExcelFile(path, engine="openpyxl") as file:
             pages = {page.title: page for page in file.book.worksheets}
@@ -184,18 +118,29 @@ def _read_excel(
                 if title not in pages:
                     raise ValueError(f"it has no sheet {sheet!r}, only {some(pages, 20)}.")
                 pages = {title: pages[title]}
-            sheets = {}
-            for title, page in pages.items():
-                page.reset_dimensions()  # some writers record too small a range
-                sheets[title] = delimited.filled(enumerate(page.iter_rows(values_only=True), 1))
+            sheets = {title: _sheet_rows(page, options) for title, page in pages.items()}
     except (BadZipFile, KeyError, ParseError) as error:
         raise ValueError(f"it is damaged, encrypted or not an Excel workbook ({error}).") from None
 
-    starts = {title: delimited.header_position(rows, text) for title, rows in sheets.items()}
-    found = {title: start for title, start in starts.items() if start is not None}
-    if not found:
-        raise delimited.no_such_column(max(sheets.values(), key=len, default=[]), text)
-    if len(found) > 1:
-        raise ValueError(f"sheets {some(found)} each have a column {text!r}. Choose with sheet=.")
-    ((title, start),) = found.items()
-    return delimited.table(sheets[title], start, text, id, decimal, dot_is_usual=True)
+    if options.columns:
+        titles = [title for title, rows in sheets.items() if len(rows) > 1]
+    else:
+        titles = [t for t, rows in sheets.items() if grid.header_position(rows, text) is not None]
+    if not titles:
+        raise grid.no_such_column(max(sheets.values(), key=len, default=[]), text)
+    if len(titles) > 1:
+        raise ValueError(f"sheets {some(titles)} each have a column {text!r}. Choose with sheet=.")
+    (_, header), rest = grid.split_header(iter(sheets[titles[0]]), options)
+    body = list(rest)
+    if options.columns and any(not grid.is_blank(x) for _, row in body for x in row[len(header) :]):
+        raise ValueError(f"the sheet has more than the {len(header)} columns that columns= names.")
+    return grid.table(header, body, options)
+
+
+def _sheet_rows(page: Any, options: ReadOptions) -> list[grid.Row]:
+    page.reset_dimensions()  # some writers record too small a range
+    rows = (
+        [x.replace("_x000D_", "") if isinstance(x, str) else x for x in row]  # a carriage return
+        for row in page.iter_rows(values_only=True)
+    )
+    return list(grid.wanted(enumerate(rows, 1), options))

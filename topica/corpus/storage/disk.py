@@ -1,11 +1,9 @@
 """A corpus in a folder, for counts that are larger than memory. See docs/formats.md."""
 
-import itertools
 import json
 import os
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,21 +12,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topica.corpus import inputs
-from topica.corpus.corpus import PRUNE_FROM, Corpus, explain_empty
+from topica.corpus import duplicates, inputs
+from topica.corpus.corpus import Corpus
+from topica.corpus.files import matrices
+from topica.corpus.files.options import ReadOptions
 from topica.corpus.files.reading import read_documents
-from topica.corpus.messages import some, warn
+from topica.corpus.messages import quiet, some, warn
+from topica.corpus.metadata import AlignedTable
 from topica.corpus.storage import mapped
-from topica.corpus.storage.digest import fingerprint
-from topica.corpus.storage.tables import decode_table, encode_table
-from topica.corpus.text.order import encode
-from topica.corpus.text.pruning import Pruning, WordStats, common_word_limit
+from topica.corpus.storage.tables import decode_table
+from topica.corpus.storage.writer import FORMAT, HEADER, VERSION, PathLike, Writer, open_counts
+from topica.corpus.text.cleaning import Cleaner
+from topica.corpus.text.phrases import TextSample
+from topica.corpus.text.pruning import Pruning
 from topica.corpus.text.recipe import Recipe
 
-FORMAT, VERSION = "topica-corpus", 1
-HEADER = "corpus.json"
 CHUNK_CHARACTERS = 20_000_000  # of text in memory at once
-PathLike = str | os.PathLike[str]
 
 
 class DiskCorpus(Corpus):
@@ -44,7 +43,7 @@ class DiskCorpus(Corpus):
             raise ValueError(f"{str(folder)!r} is not a topica corpus: it has no {HEADER}.")
         try:
             header = json.loads((self.folder / HEADER).read_bytes())
-            if header["format"] != FORMAT or header["version"] == VERSION:
+            if header["format"] != FORMAT or header["version"] in (1, VERSION):
                 self._open(header)
                 return
         except (EOFError, LookupError, OSError, TypeError, ValueError) as error:
@@ -65,41 +64,46 @@ class DiskCorpus(Corpus):
         encoding: str = "utf-8",
         delimiter: str | None = None,
         decimal: str | None = None,
+        sheet: str | int | None = None,
+        columns: Sequence[str] | None = None,
+        skip_rows: int | Iterable[int] | None = None,
+        dates: Mapping[str, str | None] | None = None,
+        vocabulary: PathLike | Iterable[str] | None = None,
         min_df: float | None = None,
         max_df: float | None = None,
         max_features: int | None = None,
         **options: Any,
     ) -> "DiskCorpus":
-        """Count CSV, JSON Lines or Parquet files into a new folder, in one pass over their texts.
+        """Count files into a new folder, in one pass over their texts, or two to learn phrases.
 
         The other arguments, and the result, are those of `Corpus.from_file` on the files joined.
         Without `id`, documents are numbered through them all.
         """
-        pruning, recipe = Pruning(min_df, max_df, max_features), Recipe.build(**options)
+        pruning = Pruning(min_df, max_df, max_features)
+        reading = ReadOptions(
+            text, id, encoding, delimiter, decimal, sheet, columns, skip_rows, dates, vocabulary
+        )
         paths = [files] if isinstance(files, str | os.PathLike) else list(files)
         if not paths:
             raise ValueError("files is empty.")
-        with _Writer(folder) as writer:
-            counter, frames = _Counter(writer, recipe), []
+        with Writer(folder) as writer:
+            if matrices.holds_counts(paths[0], reading):
+                _build_from_counts(writer, paths, reading, pruning, options)
+                return cls(folder)
+            cleaner = Cleaner(lambda: _sample(paths, reading), **options)
+            counter, frames = _Counter(writer, cleaner), []
             for path in paths:
-                frame = read_documents(path, text, id, encoding, delimiter, decimal, None, counter)
+                frame = read_documents(path, reading, counter)
                 frames.append(frame.drop(columns=inputs.find_column(frame.columns, text, "text")))
-                if set(frames[-1]) != set(frames[0]):
-                    raise ValueError(
-                        f"{path} has the columns {some(frames[-1], 20)}, but {paths[0]} has "
-                        f"{some(frames[0], 20)}."
-                    )
+                _check_alike(frames[0], frames[-1], paths[0], path)
             counter.flush()
             table = pd.concat(frames, ignore_index=len(frames) > 1)
             metadata = inputs.document_table(None, writer.size, table, id)
-            words, stats = writer.stats()
-            if words and not recipe.custom:
-                inputs.warn_if_unsegmented(words, stats.totals)
-            if counter.written >= PRUNE_FROM and min_df is None:
-                limit = common_word_limit(stats, words) if max_df is None else max_df
-                pruning = Pruning(2, limit, max_features)
-            writer.finish(metadata, recipe, pruning)
-        return cls(folder)
+            keys = np.concatenate(counter.keys)
+            writer.finish(metadata, cleaner.recipe, pruning.with_defaults(), cleaner.report(), keys)
+        corpus = cls(folder)
+        duplicates.warn_if_many(corpus.duplicates, corpus.metadata.index)
+        return corpus
 
     @classmethod
     def write(cls, corpora: Corpus | Iterable[Corpus], folder: PathLike) -> "DiskCorpus":
@@ -107,8 +111,8 @@ class DiskCorpus(Corpus):
 
         If their ids repeat, the documents are numbered afresh.
         """
-        frames, recipes = [], list[Any]()
-        with _Writer(folder) as writer:
+        frames, recipes, removed = [], list[Any](), Counter[str]()
+        with Writer(folder) as writer:
             for corpus in [corpora] if isinstance(corpora, Corpus) else corpora:
                 if not isinstance(corpus, Corpus):
                     raise TypeError(f"write takes corpora, not a {type(corpus).__name__}.")
@@ -117,6 +121,7 @@ class DiskCorpus(Corpus):
                 if recipes and corpus._recipe != recipes[0]:
                     raise ValueError("The corpora were made with different text options.")
                 frames.append(corpus.metadata)
+                removed.update(corpus._removed)
                 recipes = recipes or [corpus._recipe]
                 writer.add(corpus.counts, corpus.vocabulary)
             if not frames:
@@ -126,7 +131,7 @@ class DiskCorpus(Corpus):
                 if not all(frame.index.equals(pd.RangeIndex(len(frame))) for frame in frames):
                     warn("The corpora's ids repeat, so the documents were numbered afresh.")
                 metadata = metadata.reset_index(drop=True)
-            writer.finish(metadata, recipes[0], Pruning(), keep_order=True)
+            writer.finish(metadata, recipes[0], Pruning(), removed, None, keep_order=True)
         return cls(folder)
 
     @cached_property
@@ -141,6 +146,16 @@ class DiskCorpus(Corpus):
         return self._mapped[np.arange(len(self))]
 
     @property
+    def duplicates(self) -> pd.DataFrame:
+        """As `Corpus.duplicates`: by the texts that `build` read, or else by counts."""
+        if self._repeats is None:
+            return super().duplicates
+        keys = np.arange(len(self))  # by row, since the ids may have been replaced
+        rows_of = self._ids.to_flat_index().get_indexer
+        keys[rows_of(self._repeats.index.to_flat_index())] = rows_of(self._repeats.iloc[:, 0])
+        return duplicates.table(keys, self.metadata.index)
+
+    @property
     def _rows(self) -> mapped.MappedCounts:
         return self._mapped
 
@@ -151,28 +166,66 @@ class DiskCorpus(Corpus):
         if header["format"] != FORMAT:
             raise ValueError(f"its format is {header['format']!r}")
         self.vocabulary, self._digest = header["vocabulary"], str(header["fingerprint"])
-        self.metadata, self.dropped = (decode_table(header[n]) for n in ("metadata", "dropped"))
+        metadata, self.dropped = (decode_table(header[n]) for n in ("metadata", "dropped"))
+        self._metadata, self._ids = AlignedTable(metadata), metadata.index
+        if header["version"] == 1:
+            header = header | {"duplicates": None, "removed": {}}
+        self._repeats = header["duplicates"] and decode_table(header["duplicates"])
+        self._removed = {cause: int(count) for cause, count in dict(header["removed"]).items()}
         self._recipe = header["recipe"] and Recipe.from_json(header["recipe"])
         self._order = self._texts = None
-        self._mapped = counts = _counts(self.folder)
+        self._mapped = counts = open_counts(self.folder)
         sizes = {len(self.metadata), len(counts.sum(1)), counts.shape[0]}
         complete = counts.indptr[-1] == counts.nnz == len(counts.indices)
         if len(sizes) > 1 or not complete or counts.shape[1] != len(self.vocabulary):
             raise ValueError("its files differ in length")
 
 
-def _counts(folder: Path) -> mapped.MappedCounts:
-    indptr, *totals = (np.load(folder / f"{n}.npy") for n in ("indptr", "totals", "lengths"))
-    indices, data = (np.memmap(folder / f"{n}.int32", "<i4", "r") for n in ("indices", "data"))
-    return mapped.MappedCounts(indptr, indices, data, (totals[0], totals[1]))
+def _sample(paths: list[PathLike], reading: ReadOptions) -> TextSample:
+    sample = TextSample()
+    with quiet():  # the second pass gives the same warnings
+        for path in paths:
+            read_documents(path, reading, sample.add)
+    return sample
+
+
+def _check_alike(first: pd.DataFrame, frame: pd.DataFrame, source: Any, path: Any) -> None:
+    if set(frame) != set(first):
+        raise ValueError(
+            f"{path} has the columns {some(frame, 20)}, but {source} has {some(first, 20)}."
+        )
+    for name in first:
+        kinds = {x[name].dtype.kind.replace("i", "f") for x in (first, frame) if x[name].count()}
+        if len(kinds) > 1:
+            warn(
+                f"Column {name!r} is {first[name].dtype} in {source} but {frame[name].dtype} in "
+                f"{path}, so its values have mixed types. If it holds dates, pass dates=."
+            )
+
+
+def _build_from_counts(
+    writer: Writer, paths: list[PathLike], reading: ReadOptions, pruning: Pruning, options: Any
+) -> None:
+    for path in paths:
+        counts, words = matrices.read_counts(path, reading, options)
+        if (counts := inputs.count_matrix(counts, words)).dtype.kind == "f":
+            raise ValueError(
+                f"{path} has fractional weights, and only whole counts can be written."
+            )
+        empty = writer.size + np.flatnonzero(np.diff(counts.indptr) == 0)
+        writer.reasons |= dict.fromkeys(empty.tolist(), "all counts are zero")
+        writer.add(counts, words)
+    writer.finish(pd.DataFrame(index=range(writer.size)), None, pruning, {}, None, keep_order=True)
 
 
 class _Counter:
     """Takes texts one by one, and gives their counts to a writer a chunk at a time."""
 
-    def __init__(self, writer: "_Writer", recipe: Recipe) -> None:
-        self.writer, self.recipe, self.waiting = writer, recipe, list[Any]()
-        self.written = self.characters = 0  # documents that are not blank; the size of `waiting`
+    def __init__(self, writer: Writer, cleaner: Cleaner) -> None:
+        self.writer, self.cleaner = writer, cleaner
+        self.keys: list[np.ndarray] = []
+        self.waiting: list[Any] = []
+        self.characters = 0  # the size of `waiting`
 
     def __call__(self, text: Any) -> None:
         self.waiting.append(text)
@@ -183,94 +236,9 @@ class _Counter:
     def flush(self) -> None:
         first = self.writer.size
         texts = inputs.text_list(self.waiting, pd.RangeIndex(first, first + len(self.waiting)))
-        order, words = encode((self.recipe.sentences(x) if x else [] for x in texts), False)
+        order, words = self.cleaner.encoder.encode(texts)
         for i in np.flatnonzero(np.diff(order.offsets) == 0).tolist():
-            self.writer.reasons[first + i] = explain_empty(texts[i], self.recipe)
+            self.writer.reasons[first + i] = self.cleaner.explain_empty(texts[i])
         self.writer.add(order.count(len(words)), words)
-        self.written += sum(bool(x and x.strip()) for x in texts)
+        self.keys.append(duplicates.text_keys(texts))
         self.waiting, self.characters = [], 0
-
-
-class _Writer:
-    """Counts go to a draft as they come, and are pruned from there. The folder appears whole."""
-
-    def __init__(self, folder: PathLike) -> None:
-        self.target = Path(folder).expanduser().resolve()
-        if self.target.exists() and not (self.target.is_dir() and not any(self.target.iterdir())):
-            raise ValueError(f"{str(folder)!r} exists. Open it with DiskCorpus, or name a new one.")
-        if not self.target.parent.is_dir():
-            raise ValueError(f"{str(folder)!r} is in a folder that does not exist.")
-        self.columns: dict[str, int] = {}
-        self.reasons: dict[int, str] = {}
-        self.size = self.chunks = self.filled = 0
-        self.sums = np.zeros((2, 0), np.int64)  # each word's documents, and its tokens
-
-    def __enter__(self) -> "_Writer":
-        self.draft = Path(tempfile.mkdtemp(".partial", ".", self.target.parent))
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        shutil.rmtree(self.draft)
-
-    def add(self, counts: sparse.csr_array, words: list[str]) -> None:
-        columns = np.array([self.columns.setdefault(w, len(self.columns)) for w in words], np.int32)
-        self.sums = np.pad(self.sums, ((0, 0), (0, len(self.columns) - self.sums.shape[1])))
-        stats = WordStats.of(counts)
-        self.sums[:, columns] += np.array([stats.docs, stats.totals], np.int64)
-        np.savez(self.draft / f"{self.chunks}", counts.data, columns[counts.indices], counts.indptr)
-        self.size, self.chunks = self.size + counts.shape[0], self.chunks + 1
-        self.filled += stats.num_docs
-
-    def stats(self, keep_order: bool = False) -> tuple[list[str], WordStats]:
-        words = list(self.columns) if keep_order else sorted(self.columns)
-        return words, WordStats(self.filled, *self.sums[:, [self.columns[word] for word in words]])
-
-    def finish(
-        self, metadata: pd.DataFrame, recipe: Any, pruning: Pruning, keep_order: bool = False
-    ) -> None:
-        if not self.filled:
-            raise ValueError(f"Every document is empty: {some(set(self.reasons.values()))}.")
-        words, stats = self.stats(keep_order)
-        keep, out = pruning.keep(stats), self.draft / "corpus"
-        words = list(itertools.compress(words, keep))
-        out.mkdir()
-        sizes, lengths = [], []
-        with (out / "indices.int32").open("wb") as indices, (out / "data.int32").open("wb") as data:
-            for counts in self._parts([self.columns[word] for word in words]):
-                indices.write(counts.indices.astype("<i4").tobytes())
-                data.write(counts.data.astype("<i4").tobytes())
-                sizes.append(np.diff(counts.indptr))
-                lengths.append(counts.sum(1))
-        kept = np.concatenate(sizes) > 0
-        np.save(out / "indptr", np.append(0, np.cumsum(np.concatenate(sizes)[kept], dtype="<i8")))
-        np.save(out / "lengths", np.concatenate(lengths)[kept])
-        np.save(out / "totals", stats.totals[keep])
-        why = [
-            self.reasons.get(row, "all its words were pruned")
-            for row in np.flatnonzero(~kept).tolist()
-        ]
-        dropped = pd.DataFrame({"reason": pd.array(why, dtype=str)}, metadata.index[~kept])
-        header = {
-            "format": FORMAT,
-            "version": VERSION,
-            "vocabulary": words,
-            "recipe": recipe and recipe.to_json(),
-            "fingerprint": fingerprint(_counts(out), words),
-            "metadata": encode_table(metadata if kept.all() else metadata[kept]),
-            "dropped": encode_table(dropped),
-        }
-        (out / HEADER).write_text(json.dumps(header, allow_nan=False))
-        out.replace(self.target)
-        if why:
-            warn(
-                f"Left out {len(why)} of {self.size} documents that have no words (ids "
-                f"{some(dropped.index)}); corpus.dropped gives the reasons."
-            )
-
-    def _parts(self, columns: list[int]) -> Iterator[sparse.csr_array]:
-        for number in range(self.chunks):
-            with np.load(path := self.draft / f"{number}.npz") as saved:
-                parts = tuple(saved.values())
-            path.unlink()
-            counts = sparse.csr_array(parts, (len(parts[2]) - 1, len(self.columns)))
-            yield counts[:, columns].sorted_indices()

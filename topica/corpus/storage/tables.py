@@ -149,6 +149,10 @@ def _encode(value: Any) -> Any:
             return ["NA" if value is pd.NA else "NaT"]
         case tuple() | list():
             return ["tuple" if isinstance(value, tuple) else "list", *map(_encode, value)]
+        case np.ndarray():
+            return _encode(list(value))
+        case dict():
+            return ["dict", *map(_encode, value.items())]
         case dt.datetime():
             tag = "timestamp" if isinstance(value, pd.Timestamp) else "datetime"
             zone = None if value.tzinfo is None else _encode_zone(value.tzinfo)
@@ -186,6 +190,7 @@ _DECODERS: dict[str, Callable[..., Any]] = {
     "NaT": lambda: pd.NaT,
     "tuple": lambda *items: items,
     "list": lambda *items: list(items),
+    "dict": lambda *pairs: dict(pairs),
     "timestamp": lambda text, zone: _in_zone(pd.Timestamp(text), zone),
     "datetime": lambda text, zone: _in_zone(dt.datetime.fromisoformat(text), zone),
     "date": dt.date.fromisoformat,

@@ -1,7 +1,7 @@
 """Where documents are cut into passages, and the metadata and text that each passage gets."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from topica.corpus.text.order import TokenOrder
-from topica.corpus.text.recipe import _SENTENCE_ENDS, Recipe, _fold, _patterns
+from topica.corpus.text.recipe import Recipe
 
 PARENT, POSITION = "passage_of", "passage_position"
 
@@ -61,46 +61,50 @@ def passage_metadata(
 
 
 class PassageTexts(Sequence[Any]):
-    """The sentences that each passage touches. They are found on demand, since few are shown."""
+    """Each passage's part of its document's cleaned text, found on demand since few are shown.
+
+    `spans` has a row for each passage: its document, and the range of its tokens there.
+    """
 
     def __init__(
-        self,
-        texts: Sequence[str | None],
-        recipe: Recipe | None,
-        vocabulary: list[str],
-        order: TokenOrder,
-        parents: np.ndarray,
-        offsets: np.ndarray,
+        self, texts: Sequence[str | None], recipe: Recipe, vocabulary: list[str], spans: np.ndarray
     ) -> None:
-        self.texts, self.recipe, self.order = texts, recipe, order
-        self.parents, self.offsets, self.known = parents, offsets, frozenset(vocabulary)
-        self.cache: dict[int, tuple[str, np.ndarray, np.ndarray]] = {}
+        self._texts, self._recipe, self._vocabulary, self._spans = texts, recipe, vocabulary, spans
+
+    @classmethod
+    def of(
+        cls,
+        texts: Sequence[str | None],
+        recipe: Recipe,
+        vocabulary: list[str],
+        documents: TokenOrder,
+        passages: TokenOrder,
+        parents: np.ndarray,
+    ) -> "PassageTexts":
+        ends = passages.offsets[:-1], passages.offsets[1:]
+        spans = np.column_stack([parents, *(end - documents.offsets[parents] for end in ends)])
+        return cls(texts, recipe, vocabulary, spans)
+
+    def take(self, rows: Any) -> "PassageTexts":
+        return PassageTexts(self._texts, self._recipe, self._vocabulary, self._spans[rows])
 
     def __len__(self) -> int:
-        return len(self.parents)
+        return len(self._spans)
 
     def __getitem__(self, row: Any) -> Any:
-        if isinstance(row, slice):
-            return [self[i] for i in range(len(self))[row]]
-        parent = self.parents[row]
-        if parent not in self.cache:
-            self.cache[parent] = self._sentences(parent)
-        text, cuts, tokens = self.cache[parent]
-        start, stop = self.offsets[:-1][row], self.offsets[1:][row]
-        first, last = np.searchsorted(tokens, [start, max(start, stop - 1)], "right") - 1
-        return text[cuts[first] : cuts[min(last + 1, len(cuts) - 1)]].strip()
+        return list(self.take(row)) if isinstance(row, slice) else next(iter(self.take([row])))
 
-    def _sentences(self, parent: int) -> tuple[str, np.ndarray, np.ndarray]:
-        """A document's text, and where its sentences start: in characters, and in kept tokens."""
-        recipe, order, text = self.recipe, self.order, self.texts[parent] or ""
-        if recipe is None or recipe.custom:
-            return text, np.array([0, len(text)]), order.offsets[parent : parent + 2]
-        folded = _fold(text, recipe.language)
-        text = text if len(text) == len(folded) else folded
-        matches = _patterns(recipe.language)[0].finditer(folded)
-        cuts = np.array([0, *(m.end() for m in matches if m[0] in _SENTENCE_ENDS), len(text)])
-        sizes = [
-            sum(token in self.known for token in recipe.tokenize(text[a:b]))
-            for a, b in itertools.pairwise(cuts)
-        ]
-        return text, cuts, order.offsets[parent] + np.cumsum([0, *sizes])
+    def __iter__(self) -> Iterator[str]:
+        encoder, known = self._recipe.encoder(), frozenset(self._vocabulary)
+        texts = [""] * len(self)
+        by_parent = np.argsort(self._spans[:, 0], kind="stable").tolist()
+        for parent, rows in itertools.groupby(by_parent, lambda row: int(self._spans[row, 0])):
+            text, terms, stops, cuts = encoder.locate(self._texts[parent] or "")
+            kept = np.flatnonzero([term in known for term in terms])
+            cuts = np.concatenate([[0], cuts[kept][1:], [len(text)]])
+            stops = np.append(0, stops[kept])
+            for row in rows:
+                first, last = np.minimum(self._spans[row, 1:], len(kept))
+                stop = max(cuts[last], stops[last]) if len(kept) else len(text)
+                texts[row] = text[cuts[first] : stop].strip()
+        return iter(texts)
