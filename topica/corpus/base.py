@@ -1,5 +1,6 @@
 """The parts of a corpus, and the operations on rows and words that keep them together."""
 
+import copy
 import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -34,6 +35,7 @@ class CorpusBase:
     _texts: Sequence[str | None] | None
     _unpruned: Unpruned | None = None  # of a corpus that was built from texts
     _removed: Mapping[str, int] = {}  # tokens, by cause
+    _fixed_words = False  # whether passages keep this vocabulary
     _parents: np.ndarray | None = None  # of passages: each one's row in the corpus that was cut
     _sides: dict[str, Recipe | None] | None = None  # of stacked corpora
     _in_memory: ClassVar[type]  # the class of a corpus that is made from another
@@ -83,6 +85,14 @@ class CorpusBase:
     def __len__(self) -> int:
         return int(self._rows.shape[0])
 
+    def _with_fixed_words(self) -> Self:
+        """For a model that cuts passages itself, whose topics are over the vocabulary given."""
+        if self._unpruned is None:
+            return self
+        corpus = copy.copy(self)
+        corpus._fixed_words = True
+        return corpus
+
     def _cut(self, sentences: int | None, tokens: int | None) -> Self:
         """Passages over the same vocabulary."""
         if self._order is None:
@@ -127,12 +137,8 @@ class CorpusBase:
             order = order and order.recode(columns)
         words = list(itertools.compress(self.vocabulary, keep))
         corpus = self._from_parts(counts, words, self.metadata, self._recipe, order, self._texts)
-        corpus._sides, corpus._unpruned, corpus._parents = (
-            self._sides,
-            self._unpruned,
-            self._parents,
-        )
-        corpus.dropped = self.dropped
+        corpus._sides, corpus._unpruned = self._sides, self._unpruned
+        corpus.dropped, corpus._parents = self.dropped, self._parents
         corpus._removed = dict(Counter(self._removed) + Counter(removed))
         return corpus
 

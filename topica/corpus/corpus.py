@@ -380,7 +380,7 @@ class Corpus(CorpusBase):
         that these removed from whole documents are judged again.
         """
         segmentation.check_sizes(sentences, tokens)
-        limits, unpruned = Pruning(min_df, max_df), self._unpruned
+        limits, unpruned = Pruning(min_df, max_df), None if self._fixed_words else self._unpruned
         if unpruned is None and limits == Pruning():
             return self._cut(sentences, tokens)
         if unpruned is None:

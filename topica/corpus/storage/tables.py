@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-VERSION = 1
+VERSION = 2  # version 1 is the same, but has no dicts
 
 # A file may name only these types: NumPy would allocate whatever "U999999999" asks for.
 _NUMPY = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
@@ -41,7 +41,7 @@ def encode_table(df: pd.DataFrame) -> dict[str, Any]:
 def decode_table(saved: Any) -> pd.DataFrame:
     """The inverse of `encode_table`; ValueError if `saved` is damaged."""
     try:
-        if saved["version"] != VERSION:
+        if saved["version"] not in (1, VERSION):
             raise ValueError(f"it has version {saved['version']!r:.20}; upgrade topica")
         index, columns = _decode_index(saved["index"]), _decode_index(saved["columns"])
         data = [_decode_array(column) for column in saved["data"]]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from topica.corpus.text import entries
-from topica.corpus.text.splitters import CustomSplitter, Kind, Splitter, Token
+from topica.corpus.text.splitters import WORD, CustomSplitter, Kind, Splitter, Token
 from topica.corpus.text.stopwords import StopMatcher
 
 Phrase = tuple[str, ...]
@@ -37,7 +37,7 @@ class Analyser:
     def classify(self, token: Token) -> Token:
         """A splitter's token as its term and its final kind."""
         word, kind = token
-        if kind != Kind.WORD:
+        if kind is not WORD:
             return token
         term, kind = self._term(word)
         if self._has_user_stopwords:
@@ -52,11 +52,11 @@ class Analyser:
 
     def _term(self, word: str) -> Token:
         bare = word.removesuffix(self.splitter.possessive)
-        listed = self.splitter.fold(word) if self.custom else bare
-        if listed in self._stopwords or (not self.custom and word in self._stopwords):
+        listed = self.splitter.fold(word) if self.custom else word
+        if listed in self._stopwords or (bare != word and bare in self._stopwords):
             return bare, Kind.STOP
         term = self._stemmer(bare) if self._stemmer else bare
-        return (term, Kind.WORD) if term else (bare, Kind.STOP)
+        return (term, WORD) if term else (bare, Kind.STOP)
 
     def _split(self, entry: str) -> list[Token]:
         splitter = self.splitter

@@ -1,7 +1,8 @@
 """Cleaning one corpus's texts, and reporting what that removed and what looks wrong."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,9 @@ from topica.corpus.text.recipe import Recipe
 from topica.corpus.text.splitters import Kind, Splitter
 
 _CAUSES = {
-    Kind.STOP: "stop words",
-    Kind.USER_STOP: "stop words",
-    Kind.NUMBER: "numbers",
-    Kind.ADDRESS: "links or handles",
+    "stop words": (Kind.STOP, Kind.USER_STOP),
+    "numbers": (Kind.NUMBER,),
+    "links or handles": (Kind.ADDRESS,),
 }
 # Function words are 30 to 55% of prose, and two languages' lists share under a tenth of that.
 _FOREIGN_SHARE, _FOREIGN_WORDS = 0.15, 5
@@ -56,51 +56,54 @@ class Cleaner:
 
     def report(self) -> dict[str, int]:
         """Warn of what looks wrong in the texts so far, and count the tokens lost, by cause."""
-        words: Counter[str] = Counter()
-        removed: Counter[str] = Counter()
-        kept = set()
-        for term, kind, count in self.encoder.occurrences():
-            if kind <= Kind.KEPT:
-                words[term] += count
-                if kind == Kind.KEPT:
-                    kept.add(term.lower())
-            elif kind in _CAUSES:
-                removed[_CAUSES[kind]] += count
-        written = words.total() + removed.total()
+        encoder = self.encoder
+        counted = encoder.totals(Kind.WORD, Kind.KEPT)
+        removed = {cause: int(encoder.totals(*kinds).sum()) for cause, kinds in _CAUSES.items()}
+        left = int(counted.sum())
+        written = left + sum(removed.values())
         # Stop words are about half of ordinary prose, so only a much larger loss is news.
-        if 0 < words.total() < 0.2 * written:
+        if 0 < left < 0.2 * written:
             warn(
-                f"Only {words.total()} tokens are left of {written} words. Numbers, symbols and "
+                f"Only {left} tokens are left of {written} words. Numbers, symbols and "
                 "stop words are removed: check stopwords=, or pass your own tokenizer=."
             )
-        if words and not self.recipe.custom:
-            _warn_if_unsegmented(words)
+        if not self.recipe.custom:
+            _warn_if_unsegmented(encoder.terms, counted)
         if self.recipe.language and self._default_stopwords:
-            _warn_if_foreign(words, written, self.recipe.language)
+            _warn_if_foreign(encoder.terms, counted, written, self.recipe.language)
 
-        analyser, totals = self.encoder.analyser, self.encoder.phrase_totals
-        matched = analyser.user_stopwords.matched | {
-            x for x, p in analyser.stop_phrases if totals[p]
-        }
+        totals = encoder.phrase_totals
+        matched = {x for x, phrase in encoder.analyser.stop_phrases if totals[phrase]}
+        matched |= encoder.analyser.user_stopwords.matched
         unmatched = [x for x in self.recipe.user_stopwords if x not in matched]
         entries.warn_unmatched([x for x in unmatched if any(map(str.isalpha, x))], "stop words")
         entries.warn_unmatched([x for x, p in self._listed.items() if not totals[p]], "phrases")
+        kept = {encoder.terms[i].lower() for i in np.flatnonzero(encoder.totals(Kind.KEPT))}
         absent = [word for word in self.recipe.keep_words if word.lower() not in kept]
         entries.warn_unmatched(absent, "keep_words")
-        return dict(removed)
+        return {cause: count for cause, count in removed.items() if count}
 
 
-def _warn_if_foreign(words: Counter[str], written: int, language: str) -> None:
+@cache
+def _function_words(language: str) -> frozenset[str]:
+    return frozenset(map(Splitter(language).fold, stopwords_for(language)))
+
+
+def _warn_if_foreign(terms: list[str], counts: np.ndarray, written: int, language: str) -> None:
     """Warn when many of the words that were kept are another language's function words."""
     commonest: Counter[str] = Counter()
-    for word, count in words.most_common(300):
-        commonest[word.lower()] += count
-    hits: dict[str, Iterable[str]] = {}
-    for other in installed_languages():
-        shared = commonest.keys() & set(map(Splitter(other).fold, stopwords_for(other)))
-        if other != language and len(shared) >= _FOREIGN_WORDS:
-            hits[other] = [word for word, _ in commonest.most_common() if word in shared]
-    shares = {other: sum(map(commonest.__getitem__, x)) / written for other, x in hits.items()}
+    for i in np.argsort(-counts, kind="stable")[: min(300, np.count_nonzero(counts))].tolist():
+        commonest[terms[i].lower()] += int(counts[i])
+    hits = {
+        other: [word for word in commonest if word in _function_words(other)]
+        for other in installed_languages()
+        if other != language
+    }
+    shares = {
+        other: sum(commonest[word] for word in words) / written
+        for other, words in hits.items()
+        if len(words) >= _FOREIGN_WORDS
+    }
     if shares and shares[other := max(shares, key=shares.__getitem__)] > _FOREIGN_SHARE:
         warn(
             f"Much of the text seems to be {other.title()}, but {language.title()} stop words were "
@@ -108,19 +111,19 @@ def _warn_if_foreign(words: Counter[str], written: int, language: str) -> None:
         )
 
 
-def _warn_if_unsegmented(words: Counter[str]) -> None:
+def _warn_if_unsegmented(terms: list[str], counts: np.ndarray) -> None:
     """Warn when whole phrases of a script written without spaces were taken as words."""
     import regex
 
     script = regex.compile(r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
-    unspaced = [(w.split("_")[0], n) for w, n in words.items() if not w.isascii()]
+    unspaced = [(w.split("_")[0], counts[i]) for i, w in enumerate(terms) if not w.isascii()]
     # Segmented Chinese and Japanese words are rarely over four characters; Thai ones are longer.
     runs = [
         (word, count)
         for word, count in unspaced
-        if script.search(word) and len(word) > (4 if max(word) >= "\u3000" else 14)
+        if count and script.search(word) and len(word) > (4 if max(word) >= "\u3000" else 14)
     ]
-    if runs and sum(len(w) * n for w, n in runs) > 0.3 * sum(len(w) * n for w, n in words.items()):
+    if runs and sum(len(w) * n for w, n in runs) > 0.3 * (counts @ list(map(len, terms))):
         warn(
             f"The text seems unsegmented: {some([max((w for w, _ in runs), key=len)])} was taken "
             "as one word. Pass a word segmenter as tokenizer= (jieba.lcut for Chinese, say), or "

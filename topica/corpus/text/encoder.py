@@ -14,7 +14,7 @@ import numpy as np
 from topica.corpus.text import phrases as scoring
 from topica.corpus.text.analyser import Analyser, Phrase, join_phrase
 from topica.corpus.text.order import TokenOrder
-from topica.corpus.text.splitters import END, PARAGRAPH, Kind, Token
+from topica.corpus.text.splitters import END, PARAGRAPH, WORD, Kind, Token
 
 BATCH_CHARACTERS = 250_000
 _CACHED_PIECES = 500_000
@@ -118,12 +118,11 @@ class Encoder:
         starts = None if self.analyser.custom else np.asarray(firsts).view(bool)
         return TokenOrder(all_ids, np.cumsum(lengths), starts), [self.terms[i] for i in in_order]
 
-    def occurrences(self) -> Iterator[tuple[str, Kind, int]]:
-        """Each token that `encode` has met, removed ones too, with how often."""
-        kinds = list(Kind)
-        for i in np.flatnonzero(self._totals).tolist():
-            term, kind = self.terms[self._token_terms[i]], kinds[self._token_kinds[i]]
-            yield term, kind, int(self._totals[i])
+    def totals(self, *kinds: Kind) -> np.ndarray:
+        """How often `encode` has met each of `terms` as one of these kinds."""
+        tokens = np.flatnonzero(np.isin(self._token_kinds, kinds)[: len(self._totals)])
+        terms = np.asarray(self._token_terms)[tokens]
+        return np.bincount(terms, self._totals[tokens], len(self.terms)).astype(np.int64)
 
     def locate(self, text: str) -> Spans:
         """The counted tokens of one text, with their places in it once it is cleaned."""
@@ -211,29 +210,29 @@ class Encoder:
     def _forget_pieces(self) -> None:
         """Piece 0 is the end of a document."""
         self._pieces = _Cache(self._piece)
-        self._stemmed = _Cache(lambda token: self._token(self.analyser.classify(token)))
+        self._classified = _Cache(lambda token: self._token(self.analyser.classify(token)))
         self._piece_tokens, self._piece_offsets = array("i", [self._end]), array("q", [0, 1])
 
     def _piece(self, piece: str) -> int:
-        analyser = self.analyser
+        analyser, tokens, offsets = self.analyser, self._piece_tokens, self._piece_offsets
         for token in analyser.splitter.analyse(str(piece)):
-            # Stemming is slow enough to be worth a second cache.
-            number = (
-                self._stemmed[token] if analyser.stems else self._token(analyser.classify(token))
-            )
-            self._piece_tokens.append(number)
-        self._piece_offsets.append(len(self._piece_tokens))
-        return len(self._piece_offsets) - 2
+            # Marks recur, and stems are slow. For other words a second cache costs what it saves.
+            if token[1] is WORD and not analyser.stems:
+                tokens.append(self._token(analyser.classify(token)))
+            else:
+                tokens.append(self._classified[token])
+        offsets.append(len(tokens))
+        return len(offsets) - 2
 
     def _token(self, token: Token) -> int:
         term, kind = self._term(token[0]), token[1]
         # A term is nearly always of one kind, whose token is found without a dict.
-        number = self._first_tokens[term]
+        number, unused = self._first_tokens[term], len(self._token_terms)
         if number < 0:
-            number = self._first_tokens[term] = len(self._token_terms)
+            number = self._first_tokens[term] = unused
         elif self._token_kinds[number] != kind:
-            number = self._other_tokens.setdefault((term, kind), len(self._token_terms))
-        if number == len(self._token_terms):
+            number = self._other_tokens.setdefault((term, kind), unused)
+        if number == unused:
             self._token_terms.append(term)
             self._token_kinds.append(kind)
         return number

@@ -29,6 +29,7 @@ class Kind(IntEnum):
 Token = tuple[str, Kind]
 
 PARAGRAPH = "\0"  # the piece that stands for a blank line
+WORD = Kind.WORD  # for code that runs for each word: looking up an enum's member is slow
 END: Token = ("", Kind.SENTENCE_END)
 ELIDING = ("catalan", "french", "italian")  # l'eau is two words
 TITLES = "dr|mr|mrs|ms|prof|st|vs"
@@ -82,21 +83,22 @@ class Splitter:
 
     def analyse(self, piece: str) -> list[Token]:
         """The tokens of one piece, before stop words are known."""
+        if piece.isascii() and piece.isalpha() and piece.islower() and not self._keep:
+            return [(piece, WORD)]
         piece = self.normalise(piece)
         if not (self._keep and any(word in piece.lower() for word in self._keep_folded)):
             # Most pieces are a word, or a word and a mark, and need no pattern.
             if piece.isalpha():
-                return [(self._lower(piece), Kind.WORD)]
+                return [(self._lower(piece), WORD)]
             word, mark = piece[:-1], _FINAL_MARKS.get(piece[-1:])
             if mark and word.isalpha() and word.lower() not in _TITLES:
-                return [(self._lower(word), Kind.WORD), mark]
+                return [(self._lower(word), WORD), mark]
         return self._match(piece)
 
     def _match(self, piece: str) -> list[Token]:
         tokens: list[Token] = []
-        for match in _pattern(self.language, self._keep, "." in piece or "/" in piece).finditer(
-            piece
-        ):
+        pattern = _pattern(self.language, self._keep, "." in piece or "/" in piece)
+        for match in pattern.finditer(piece):
             kind, word = _KINDS[match.lastgroup], match[0]
             if kind == Kind.KEPT:
                 tokens.append((word if word in self._keep else self._lower(word), kind))
