@@ -5,10 +5,8 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.infer.autoguide import AutoDelta
 
-from topica.fitted.model import Model
-from topica.inference.options import check_positive
-from topica.inference.tracing.docs import Docs
-from topica.likelihoods import GaussianFactors, PoissonFactors
+from topica import Docs, GaussianFactors, Model, PoissonFactors
+from topica.components import check_positive
 
 LIKELIHOODS = {"frobenius": GaussianFactors, "kl": PoissonFactors}
 
@@ -47,6 +45,9 @@ class NMF(Model):
     Lee and Seung (1999). Learning the parts of objects by non-negative matrix factorization.
     Nature 401.
     """
+
+    purpose = "Additive parts, without uncertainty"
+    needs = "counts or tf-idf weights"
 
     def __init__(
         self, num_topics: int = 10, *, loss: str = "frobenius", penalty: float = 1e-3, seed: int = 0

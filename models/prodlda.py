@@ -10,9 +10,8 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
-from topica.fitted.model import Model
-from topica.inference.options import check_integer, check_positive
-from topica.inference.tracing.docs import Docs
+from topica import Docs, Model
+from topica.components import check_integer, check_positive
 
 
 def prodlda(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:
@@ -72,6 +71,9 @@ class ProdLDA(Model):
     ----------
     Srivastava and Sutton (2017). Autoencoding variational inference for topic models. ICLR.
     """
+
+    purpose = "Sharp topics, with a fast encoder for new documents"
+    needs = "counts"
 
     def __init__(
         self, num_topics: int = 10, *, hidden: int = 100, scale: float = 5.0, seed: int = 0
