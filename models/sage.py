@@ -1,10 +1,12 @@
 """Sparse additive generative models."""
 
+from typing import Any
+
 import jax
 import numpyro
 import numpyro.distributions as dist
 
-from topica import Admixture, Docs, Model
+from topica import Admixture, Corpus, Docs, Model
 from topica.components import check_positive, check_prior, dirichlet_shares
 from topica.models.shared.content import (
     ContentFit,
@@ -13,6 +15,7 @@ from topica.models.shared.content import (
     group_deviations,
     report_topics,
     sparse_deviations,
+    warn_if_continuous,
 )
 
 
@@ -88,3 +91,7 @@ class SAGE(Model):
             "alpha": check_prior("alpha", alpha),
         }
         super().__init__(sage, num_topics, seed=seed, settings=settings)
+
+    def settings_for(self, corpus: Corpus) -> dict[str, Any]:
+        warn_if_continuous(corpus, self.settings["content"])
+        return self.settings

@@ -1,10 +1,12 @@
 """The structural topic model."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpyro
 import pandas as pd
 
-from topica import Admixture, Docs, Model
+from topica import Admixture, Corpus, Docs, Model
 from topica.components import (
     PrevalenceFit,
     check_positive,
@@ -22,6 +24,7 @@ from topica.models.shared.content import (
     content_groups,
     group_deviations,
     report_topics,
+    warn_if_continuous,
 )
 
 
@@ -121,3 +124,7 @@ class STM(Model):
             "eta": check_prior("eta", eta),
         }
         super().__init__(stm, num_topics, seed=seed, settings=settings)
+
+    def settings_for(self, corpus: Corpus) -> dict[str, Any]:
+        warn_if_continuous(corpus, self.settings["content"])
+        return self.settings

@@ -111,17 +111,15 @@ class WordfishFit(ScalingFit):
         columns = {"slope": slope, "se": se, "frequency": np.log(softmax(frequency))}
         return pd.DataFrame(columns, pd.Index(self.vocabulary, name="word"))
 
-    def score(self, new: Any) -> pd.DataFrame:
-        """The positions of new documents, a Corpus or texts, with the words' effects held.
+    def score(self, new: Any, *, text: str | None = None) -> pd.DataFrame:
+        """The positions of new documents, given as to `Fit.transform`, with the words' effects held.
 
         One row an input, with the columns of `positions`. A document with no known word stays at
         0 with an error of 1, and gets a warning.
         """
-        documents = self.fitted_docs.align(new)
-        ids, documents.metadata = (
-            documents.metadata.index,
-            pd.DataFrame(index=range(len(documents))),
-        )
+        documents = self.fitted_docs.align(new, text=text)
+        ids = documents.metadata.index
+        documents.metadata = pd.DataFrame(index=range(len(documents)))
         documents = Wordfish(log_counts=self.model.settings["log_counts"]).prepare(documents)
         lengths, estimate = np.asarray(documents.counts.sum(1)), np.zeros(len(ids))
         if lengths.any():

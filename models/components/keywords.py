@@ -1,7 +1,7 @@
 """Topics named and guided by keywords: what SeededLDA, SPF and CSPF share."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from jax import Array
 
 from topica.corpus import Corpus
 from topica.corpus.covariates.columns import listed
+from topica.corpus.text import entries
 from topica.corpus.text.lexicon import Lexicon
 from topica.fitted.fit import Fit
 from topica.fitted.model import Model
@@ -18,6 +19,7 @@ from topica.inference.tracing.docs import Docs
 from topica.models.components.priors import check_prior, topic_prior
 
 Keywords = Mapping[str, Sequence[str]]
+Finder = Callable[[str], list[int]]
 
 
 def keyword_prior(
@@ -29,28 +31,29 @@ def keyword_prior(
 ) -> Array:
     """Each word's pseudo-count in each topic, (K, V): `eta`, plus `weight` for its keywords."""
     mass = np.zeros((num_topics, docs.num_words), np.float32)
-    for row, columns in zip(mass, _columns(keywords, docs.find), strict=False):
+    for row, columns in zip(mass, _columns(keywords, docs._lexicon.find_all), strict=False):
         # A fixed mass would count for nothing in a large corpus.
         row[columns] = weight or max(1.0, 0.01 * docs.num_docs)
     return topic_prior(docs, num_topics, eta) + mass
 
 
-def _columns(keywords: Keywords, find: Callable[[str], int | None]) -> list[list[int]]:
+def _columns(keywords: Keywords, find: Finder) -> list[list[int]]:
     """Each named topic's distinct columns."""
     lists = []
     for name, words in keywords.items():
-        lists.append([column for column in dict.fromkeys(map(find, words)) if column is not None])
+        lists.append(list(dict.fromkeys(column for word in words for column in find(word))))
         if not lists[-1]:
             raise ValueError(
                 f"None of the keywords of topic {name!r} is in the corpus: {listed(words)}. They "
-                "may be stop words, too rare for min_df, or phrases that need ngrams=."
+                "may be stop words, too rare for min_df, or phrases that the corpus lacks: see its "
+                "phrases=."
             )
     return lists
 
 
-def _finder(lexicon: Lexicon, totals: np.ndarray) -> Callable[[str], int | None]:
-    """Like `lexicon.find`, but a column that no document uses counts as absent."""
-    return lambda word: j if (j := lexicon.find(word)) is not None and totals[j] else None
+def _finder(lexicon: Lexicon, totals: np.ndarray) -> Finder:
+    """Like `lexicon.find_all`, but a column that no document uses counts as absent."""
+    return lambda word: [column for column in lexicon.find_all(word) if totals[column]]
 
 
 class KeywordFit(Fit):
@@ -82,7 +85,8 @@ class KeywordFit(Fit):
 class KeywordModel(Model):
     """A model whose program takes `keywords`, `num_residual_topics` and `keyword_weight`.
 
-    Its first topics are named by `keywords`, a dict from a name to words, and start from them.
+    Its first topics are named by `keywords`, a dict from a name to words, phrases or globs, and
+    start from them.
     """
 
     result_type = KeywordFit
@@ -136,11 +140,14 @@ class KeywordModel(Model):
     def _report_missing(self, corpus: Corpus) -> None:
         keywords, find = self.settings["keywords"], self._finder(corpus)
         _columns(keywords, find)
-        absent = {name: [w for w in words if find(w) is None] for name, words in keywords.items()}
+        absent = {name: [w for w in words if not find(w)] for name, words in keywords.items()}
         if lists := [f"{listed(words, 30)} in {name!r}" for name, words in absent.items() if words]:
-            warnings.warn(f"Some keywords are not in the corpus: {'; '.join(lists)}.", stacklevel=3)
+            message = f"Some keywords are not in the corpus: {'; '.join(lists)}."
+            if any(" " in word for words in absent.values() for word in words):
+                message += " To count a phrase as one word, list it in the corpus's phrases=."
+            warnings.warn(message, stacklevel=3)
 
-    def _finder(self, corpus: Corpus) -> Callable[[str], int | None]:
+    def _finder(self, corpus: Corpus) -> Finder:
         return _finder(Lexicon(corpus.vocabulary, corpus._recipe), corpus._rows.sum(0))
 
 
@@ -152,12 +159,14 @@ def _checked(keywords: Any) -> dict[str, list[str]]:
         raise ValueError(f"keywords must name a topic or more, {example}")
     lists = {}
     for name, words in keywords.items():
-        listlike = isinstance(words, Iterable) and not isinstance(words, str | bytes | Mapping)
-        lists[name] = list(words) if listlike else []
-        if not listlike or not all(isinstance(word, str) for word in lists[name]):
-            raise TypeError(f"the keywords of {name!r} must be a list of words, {example}")
+        try:
+            if isinstance(words, Mapping):
+                raise TypeError
+            lists[name] = entries.tidy(words, f"The keywords of {name!r}")
+        except TypeError:
+            raise TypeError(
+                f"the keywords of {name!r} must be a list of words, {example}"
+            ) from None
         if not lists[name]:
             raise ValueError(f"topic {name!r} has no keywords; use num_residual_topics= for it")
-        if isinstance(words, set | frozenset):  # its order changes from process to process
-            lists[name].sort()
     return lists

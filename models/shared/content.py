@@ -8,8 +8,10 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from topica import Docs, Fit
-from topica.components import as_level, check_integer, listed, normalised
+from topica import Corpus, Docs, Fit
+from topica.components import as_level, check_integer, listed, normalised, warn
+
+MAX_NUMERIC_GROUPS = 10
 
 
 def check_content(content: Any) -> str:
@@ -20,6 +22,17 @@ def check_content(content: Any) -> str:
             f"content names one metadata column, such as 'party', and is not a formula: {content!r}"
         )
     return content
+
+
+def warn_if_continuous(corpus: Corpus, content: str | None) -> None:
+    """Each distinct number becomes a group with topics of its own, which is rarely meant."""
+    column = corpus.metadata.get(content)
+    if column is not None and column.dtype.kind in "iufM" and column.nunique() > MAX_NUMERIC_GROUPS:
+        warn(
+            f"content={content!r} makes a group of each of the column's {column.nunique()} values. "
+            "Cut it into a few, as pandas.qcut does; if these groups are meant, convert it with "
+            '.astype("category").'
+        )
 
 
 def content_groups(docs: Docs, content: str) -> Any:

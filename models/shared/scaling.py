@@ -72,14 +72,14 @@ class ScalingFit(Fit):
         columns = {"estimate": self._positions, "se": drawn.std(0), "lower": lower, "upper": upper}
         return pd.DataFrame(columns, self._authors)
 
-    def transform(self, new: Any) -> np.ndarray:
-        """As `Fit.transform`, for a Corpus of new documents by the fitted authors."""
+    def transform(self, new: Any, *, text: str | None = None) -> np.ndarray:
+        """As `Fit.transform`, for new documents by the fitted authors."""
         if self.model.settings["author"] is None:
             raise ValueError(
                 "each position of this fit belongs to one fitted document, so a new one has none; "
                 "fit with author= to transform new documents by the same authors"
             )
-        return super().transform(new)
+        return super().transform(new, text=text)
 
     def _raw_positions(self, sites: Mapping[str, np.ndarray]) -> np.ndarray:
         return sites["raw_position"].astype(float)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from topica import Corpus
 
-pytestmark = pytest.mark.filterwarnings("ignore:Left out", "ignore:Pruning with")
+pytestmark = pytest.mark.filterwarnings("ignore:Left out", "ignore:Pruning with", "ignore:.* repeat")
 
 
 def test_emptied_documents_do_not_shift_metadata():
@@ -23,8 +23,11 @@ def test_emptied_documents_do_not_shift_metadata():
     assert corpus.vocabulary == ["cod", "eel", "elm", "oak"]
     assert corpus.counts.toarray().tolist() == [[0, 0, 1, 1], [1, 1, 0, 0]]
     assert "stop words" in corpus.dropped.reason[3] and corpus.dropped.reason[9] == "missing text"
-    assert corpus._texts == ["oak elm", "cod eel"]
-    assert repr(corpus) == "<Corpus: 2 documents, 4 words, 4 tokens; 2 dropped; metadata: 'x'>"
+    assert corpus.texts.to_dict() == {7: "oak elm", 1: "cod eel"}
+    assert repr(corpus) == (
+        "<Corpus: 2 documents, 4 words, 4 tokens; tokens removed: 2 as stop words; 2 dropped; "
+        "metadata: 'x'>"
+    )
     pd.testing.assert_frame_equal(frame, before)
 
 
@@ -208,7 +211,7 @@ def test_counts_and_tokens_need_no_jax_or_text_library():
 
 def test_words_in_nearly_every_document_go_by_default():
     texts = [
-        " ".join(["nation"] * (d < 81) + ["war"] * (d < 80) + [f"w{d // 2}x{i}" for i in range(20)])
+        " ".join(["nation"] * (d < 81) + ["war"] * (d < 80) + [f"w{d // 2}x{i}" for i in range(40)])
         for d in range(100)
     ]
     with pytest.warns(UserWarning, match=r"1 words .*\('nation'\).* max_df=1.0"):
@@ -217,7 +220,7 @@ def test_words_in_nearly_every_document_go_by_default():
     for kept in (
         Corpus.from_texts(texts, max_df=1.0),
         Corpus.from_texts(texts, min_df=1),
-        Corpus.from_texts(texts[:99]),
+        Corpus.from_texts(texts[:20]),
         Corpus.from_texts(["nation oak", "nation elm"] * 50),
     ):
         assert "nation" in kept.vocabulary

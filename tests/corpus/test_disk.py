@@ -14,7 +14,7 @@ from topica import Corpus, DiskCorpus, datasets
 from topica.corpus.storage import disk
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "corpus_v1"
-pytestmark = pytest.mark.filterwarnings("ignore:Left out|Took line")
+pytestmark = pytest.mark.filterwarnings("ignore:Left out|Took line|.* texts repeat")
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("options", [{}, {"id": "post", "stem": True, "max_features": 50}])
+@pytest.mark.parametrize("options", [{}, {"phrases": True}, {"id": "post", "stem": True, "max_features": 50}])
 @pytest.mark.parametrize("name", WRITERS)
 def test_build_equals_from_file(frame, tmp_path, name, options):
     WRITERS[name](frame, tmp_path / name)
@@ -107,6 +107,20 @@ def test_version_1_opens():
     assert corpus.counts.toarray().tolist() == [[0, 1, 2], [1, 0, 1]]
     assert corpus.metadata["year"].to_dict() == {"a": 2020, "c": 2022}
     assert list(corpus.dropped.index) == ["b"] and corpus._recipe.tokenize("The Oak") == ["oak"]
+
+
+def test_version_2_opens():
+    corpus = DiskCorpus(SAMPLE.with_name("corpus_v2"))
+    assert corpus.vocabulary == ["cod", "elm", "oak_of_kent"]
+    assert corpus.counts.toarray().tolist() == [[0, 1, 1], [1, 0, 0], [0, 1, 1]]
+    assert corpus.duplicates["duplicate_of"].to_dict() == {"c": "a"}
+    assert "3 as stop words" in repr(corpus) and corpus.texts is None
+    assert corpus._recipe.tokenize("An Oak of Kent") == ["oak_of_kent"]
+
+
+def test_version_1_has_what_version_2_added():
+    corpus = DiskCorpus(SAMPLE)
+    assert corpus.duplicates.empty and corpus.trim(min_df=2).vocabulary == ["oak"]
 
 
 def test_damage_and_a_later_version_are_named(tmp_path):

@@ -18,7 +18,8 @@ def test_sentences_keep_their_parent_and_their_place(corpus):
     assert passages.metadata["passage_of"].tolist() == list("aaab")
     assert passages.metadata["x"].tolist() == [1, 1, 1, 2]
     np.testing.assert_allclose(passages.metadata["passage_position"], [1 / 6, 7 / 12, 11 / 12, 0.5])
-    assert list(passages._texts) == ["Oak elm.", "Ash fir oak!", "Elm?", "Cod eel ray."]
+    texts = ["Oak elm.", "It is the. Ash fir oak!", "Elm?", "Cod eel ray."]
+    assert passages.texts.tolist() == texts
 
 
 @pytest.mark.parametrize(

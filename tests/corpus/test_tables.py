@@ -75,9 +75,15 @@ def test_version_1_sample_still_loads():
     assert frame.party.cat.categories.tolist() == ["Blue", "Green"]
 
 
+def test_version_2_sample_still_loads():
+    frame = decode_table(json.loads(SAMPLE.with_name("table_v2.json").read_text()))
+    assert frame.metrics.to_dict() == {"a": {"likes": 2, "tags": ["oak"]}, "b": {}}
+    round_trip(frame)
+
+
 def test_damage_anywhere_is_a_value_error():
     saved = json.loads(SAMPLE.read_text())
-    damaged = [None, [], saved | {"version": 2}, *(saved | {key: 7} for key in saved)]
+    damaged = [None, [], saved | {"version": 3}, *(saved | {key: 7} for key in saved)]
     changes = {"dtype": "U999999999"}, {"values": [0]}, {"values": ["1", "2"]}, {"values": None}
     for column in range(3):
         for change in changes:

@@ -36,7 +36,15 @@ class AlignedTable:
     def set(self, table: Any) -> None:
         if not isinstance(table, pd.DataFrame):
             table = as_frame(table, "metadata")
-        self._accept(realigned(table, self._before).copy(deep=False))
+        aligned, ids = realigned(table, self._before), self._before.index
+        # Where the ids are mere positions, a shuffled frame may be meant by row as well as by id.
+        if _is_numbered(ids) and not _shared(table, self._before) and _is_shuffled(table, ids):
+            raise ValueError(
+                f"The documents are numbered 0, 1, 2, and the metadata {some(table.index, 3)}. "
+                "Assign metadata.loc[corpus.metadata.index] to pair them by id, or "
+                "metadata.reset_index(drop=True) to pair them by row."
+            )
+        self._accept(aligned.copy(deep=False))
 
     def _accept(self, table: pd.DataFrame) -> None:
         # A shallow copy is cheap, and is not moved when the table is sorted in place.
@@ -48,11 +56,19 @@ def realigned(table: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
     labels = table.index
     if labels.is_(before.index):
         return table
-    numbered = labels.name is None and labels.equals(pd.RangeIndex(len(labels)))
-    aligned = (_align_numbered if numbered else _align_labelled)(table, before)
+    aligned = (_align_numbered if _is_numbered(labels) else _align_labelled)(table, before)
     if aligned is None:
         raise _refusal(table, before.index)
     return aligned
+
+
+def _is_numbered(labels: pd.Index) -> bool:
+    return labels.name is None and labels.equals(pd.RangeIndex(len(labels)))
+
+
+def _is_shuffled(table: pd.DataFrame, ids: pd.Index) -> bool:
+    rows = _rows_of(ids, table.index) if len(table) == len(ids) else None
+    return rows is not None and bool((np.diff(rows) < 0).any())
 
 
 def _align_labelled(table: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame | None:

@@ -126,12 +126,13 @@ class Fit(Topics):
         """The K names with which a fit starts. A subclass may label its topics here."""
         return [f"topic_{k}" for k in range(self.num_topics)]
 
-    def transform(self, new: Any) -> np.ndarray:
+    def transform(self, new: Any, *, text: str | None = None) -> np.ndarray:
         """Topic shares of new documents, (N, K), one row for each input.
 
-        `new` is a Corpus, whose words are matched by name, or a sequence of texts. Observed
-        outcomes are neither needed nor used. A document with no known word gets the prior's
-        shares, and a warning.
+        `new` is a sequence of texts, a DataFrame with them in the column `text` (by default
+        "text"), or a Corpus. Texts are counted as the fitted ones were, and the words of a corpus
+        without texts are matched by name. Observed outcomes are neither needed nor used. A
+        document with no known word gets the prior's shares, and a warning.
         """
         model, record = self.model, self._record
         if record.corpus_recipes and not (isinstance(new, Corpus) and stack.COLUMN in new.metadata):
@@ -139,7 +140,7 @@ class Fit(Topics):
                 "this is a fit to several corpora; say which the new documents are like, as in "
                 f"fit[{next(iter(record.corpus_recipes))!r}].transform(new)"
             )
-        documents = align(new, record.vocabulary, record.recipe)
+        documents = align(new, record.vocabulary, record.recipe, text)
         if not len(documents):
             return np.zeros((0, self.num_topics))
         plan = self._plan(words_only=True)
@@ -302,9 +303,9 @@ class PartFit(Fit):
     def _topic_names(self, names: Any) -> None:
         self._stacked._topic_names = names
 
-    def transform(self, new: Any) -> np.ndarray:
+    def transform(self, new: Any, *, text: str | None = None) -> np.ndarray:
         """Topic shares of new documents like this corpus's, (N, K), as in `Fit.transform`."""
-        documents = align(new, self.vocabulary, self._recipe)
+        documents = align(new, self.vocabulary, self._recipe, text)
         shares = self._stacked.transform(
             stack.placed(documents, self._name, self._stacked.vocabulary)
         )

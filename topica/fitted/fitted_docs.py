@@ -44,9 +44,9 @@ class FittedDocs:
         """A word's column, after the corpus's own case folding and stemming; None if absent."""
         return self._lexicon.find(word)
 
-    def align(self, new: Any) -> Corpus:
-        """New documents, a Corpus or texts, counted over the fitted words. Each keeps its row."""
-        return align(new, self._record.vocabulary, self._record.recipe)
+    def align(self, new: Any, *, text: str | None = None) -> Corpus:
+        """What `transform` takes, counted over the fitted words. Each document keeps its row."""
+        return align(new, self._record.vocabulary, self._record.recipe, text)
 
     def __getitem__(self, column: str) -> np.ndarray:
         """A numeric metadata column, (D,)."""

@@ -96,11 +96,13 @@ class ModelSpec:
 
     def _prepared(self, documents: Corpus) -> tuple[Corpus, np.ndarray | None]:
         """The rows that the program sees; and if they are passages, each one's document."""
-        rows = self.prepare(documents)
+        rows = self.prepare(documents._with_fixed_words())
         parents = None if rows._parents is documents._parents else rows._parents
-        if (len(rows) if parents is None else parents[-1] + 1) != len(documents):
+        trimmed = parents is not None and rows.num_words < documents.num_words
+        if trimmed or (len(rows) if parents is None else parents[-1] + 1) != len(documents):
             raise ValueError(
-                "prepare must keep the corpus's rows, or return corpus.passages(...) as it is"
+                "prepare must keep the corpus's rows, or return corpus.passages(...) as it is, "
+                "with no min_df or max_df"
             )
         return rows, parents
 

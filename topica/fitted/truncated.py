@@ -62,9 +62,9 @@ class TruncatedFit(Fit):
         """As `Fit.estimates`, for the topics in use."""
         return MappingProxyType({n: self._cut(n, x) for n, x in self._record.estimates.items()})
 
-    def transform(self, new: Any) -> np.ndarray:
+    def transform(self, new: Any, *, text: str | None = None) -> np.ndarray:
         """As `Fit.transform`, over the topics in use."""
-        shares = super().transform(new)
+        shares = super().transform(new, text=text)
         return self._cut("doc_topic", shares) if len(shares) else shares
 
     def draws(self, num_samples: int, seed: int = 0) -> dict[str, np.ndarray]:

@@ -44,8 +44,9 @@ def recounted(fit: Any, frame: pd.DataFrame, text: str, id: str | None) -> Corpu
     texts = frame.pop(inputs.find_column(frame.columns, text, "text"))
     table = inputs.document_table(None, len(frame), frame, id)
     rows = _rows(fit.doc_ids, table.index)
-    counted = align(texts.iloc[rows].tolist(), fit.vocabulary, fit._recipe)
-    counted.metadata = table.take(rows)
+    table = table.take(rows)
+    counted = align(texts.iloc[rows].set_axis(table.index), fit.vocabulary, fit._recipe)
+    counted.metadata = table
     return counted
 
 

@@ -29,6 +29,15 @@ class Lexicon:
         """The columns that a word, a phrase or a glob such as ``bank*`` stands for."""
         if not entries.is_glob(entry) or entry in self._columns:
             return [] if (column := self.find(entry)) is None else [column]
+        if entry not in self._globs:
+            self._globs[entry] = self._match(entry)
+        return self._globs[entry]
+
+    @cached_property
+    def _globs(self) -> dict[str, list[int]]:
+        return {}  # a program is traced many times
+
+    def _match(self, entry: str) -> list[int]:
         glob = "_".join(entry.split())
         globs = [entry.strip(), glob]
         if self.recipe is not None and not self.recipe.custom:
