@@ -112,7 +112,7 @@ class WordfishFit(ScalingFit):
         return pd.DataFrame(columns, pd.Index(self.vocabulary, name="word"))
 
     def score(self, new: Any, *, text: str | None = None) -> pd.DataFrame:
-        """The positions of new documents, given as to `Fit.transform`, with the words' effects held.
+        """The positions of new documents, as `Fit.transform` takes them, with the words held.
 
         One row an input, with the columns of `positions`. A document with no known word stays at
         0 with an error of 1, and gets a warning.

@@ -9,7 +9,9 @@ from scipy import sparse
 
 from topica import Corpus
 
-pytestmark = pytest.mark.filterwarnings("ignore:Left out", "ignore:Pruning with", "ignore:.* repeat")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Left out", "ignore:Pruning with", "ignore:.* repeat"
+)
 
 
 def test_emptied_documents_do_not_shift_metadata():

@@ -48,7 +48,9 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("options", [{}, {"phrases": True}, {"id": "post", "stem": True, "max_features": 50}])
+@pytest.mark.parametrize(
+    "options", [{}, {"phrases": True}, {"id": "post", "stem": True, "max_features": 50}]
+)
 @pytest.mark.parametrize("name", WRITERS)
 def test_build_equals_from_file(frame, tmp_path, name, options):
     WRITERS[name](frame, tmp_path / name)

@@ -81,7 +81,10 @@ def test_folder(tmp_path):
 
 
 def test_one_column_keeps_its_commas(read):
-    assert read('body\noak, elm; ash\n"fir,\nyew"\n').texts.tolist() == ["oak, elm; ash", "fir,\nyew"]
+    assert read('body\noak, elm; ash\n"fir,\nyew"\n').texts.tolist() == [
+        "oak, elm; ash",
+        "fir,\nyew",
+    ]
 
 
 def test_very_long_field(read):

@@ -6,6 +6,8 @@ import pytest
 
 from topica import Corpus
 
+pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
+
 SIZE = 12
 TOWNS = pd.DataFrame({"town": list("abc"), "region": list("xyz")})
 IDS = {
@@ -34,7 +36,7 @@ ALIGNED = {
 }
 REFUSED = {
     "outer merge": lambda m: m.merge(TOWNS, on="town", how="outer"),
-    "merge that repeats": lambda m: m.merge(pd.concat([TOWNS, TOWNS]), on="town"),
+    "merge that repeats": lambda m: m.merge(pd.concat([TOWNS] * 3), on="town"),
     "sorted without ids": lambda m: m.sort_values("day", ignore_index=True),
     "the same in place": in_place("sort_values", "day", ignore_index=True),
     "sorted under new ids": lambda m: m.sort_values("day").set_index("day"),

@@ -43,9 +43,14 @@ def test_listed_phrases_hold_stop_words_and_stop_at_punctuation():
 
 def test_phrases_match_by_stem_and_absent_ones_are_named():
     with pytest.warns(UserWarning, match="1 of your phrases .*'tax cut'"):
-        corpus = Corpus.from_texts(["Interest rates"], stem=True, phrases=["interest rate", "tax cut"])
+        corpus = Corpus.from_texts(
+            ["Interest rates"], stem=True, phrases=["interest rate", "tax cut"]
+        )
     assert corpus.vocabulary == ["interest_rate"]
-    assert align(["Tax cuts, interest rates"], ["tax_cut", "interest_rate"], corpus._recipe).counts.nnz == 2
+    assert (
+        align(["Tax cuts, interest rates"], ["tax_cut", "interest_rate"], corpus._recipe).counts.nnz
+        == 2
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

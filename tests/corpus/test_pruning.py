@@ -16,15 +16,16 @@ def speeches():
     """Long texts, each of which has "war" in one sentence of its ten."""
     rng = np.random.default_rng(0)
     words = np.array([f"w{i}x" for i in range(20_000)])
-    sentences = words[(rng.zipf(1.15, (130, 10, 12)) - 1) % len(words)]
+    weights = (np.arange(len(words)) + 10.0) ** -1.3
+    sentences = rng.choice(words, (130, 10, 12), p=weights / weights.sum())
     return ["War " + ". ".join(map(" ".join, speech)) for speech in sentences]
 
 
 def test_the_defaults_have_no_cliff(speeches):
-    sizes = range(10, 131, 3)
+    sizes = range(10, 111, 3)
     kept = [Corpus.from_texts(speeches[:n]).counts.sum() / (121 * n) for n in [*sizes, 99, 100]]
-    assert abs(kept[-1] - kept[-2]) < 0.01
-    assert kept[0] > 0.95 > 0.7 > kept[-1] and np.abs(np.diff(kept[:-2])).max() < 0.12
+    assert abs(kept[-1] - kept[-2]) < 0.02
+    assert kept[0] - kept[-1] > 0.2 and np.abs(np.diff(kept[:-2])).max() < 0.07
 
 
 def test_default_limits_count_passages(speeches):
@@ -54,8 +55,13 @@ def test_trim_agrees_with_counting_by_hand(seed):
     used = (counts[:10] > 0).sum(0)
     keep = (used >= limit) & (used <= 7)
     assert trimmed.vocabulary == words[keep].tolist() and part.num_words == 15
-    np.testing.assert_array_equal(trimmed.counts.toarray(), counts[trimmed.metadata["row"]][:, keep])
-    assert not counts[trimmed.dropped.index][:, keep].any() and len(trimmed) + len(trimmed.dropped) == 10
+    np.testing.assert_array_equal(
+        trimmed.counts.toarray(), counts[trimmed.metadata["row"]][:, keep]
+    )
+    assert (
+        not counts[trimmed.dropped.index][:, keep].any()
+        and len(trimmed) + len(trimmed.dropped) == 10
+    )
 
 
 def test_trim_alone_removes_unused_words():

@@ -10,7 +10,7 @@ from topica.corpus.text.recipe import Recipe
 # Model-written and model-labelled: the words in brackets are those that must stay.
 SENTENCES = {
     "arabic": "[الدولة] لم تكن في هذا [العمل] مع [الحكومة] أو [الشعب]",
-    "armenian": "[պետությունը] և [աշխատանքը] մեզ համար շատ [կարևոր] են",
+    "armenian": "[պետությունը] և [աշխատանքը] մեզ համար շատ [թանկ] են",
     "basque": "[estatua] eta [lana] ez dira guretzat oso [garrantzitsuak]",
     "bulgarian": "[държавата] и [работата] не са за всички в този [град]",
     "catalan": "l'[estat] i el [treball] no són per a tots els que [viuen] amb el [govern]",
@@ -29,7 +29,7 @@ SENTENCES = {
     "hebrew": "[המדינה] היא לא של כל [אדם] אבל זה גם על [עבודה]",
     "hindi": "[राज्य] और [काम] इस [शहर] के लिए नहीं है",
     "hungarian": "az [állam] és a [munka] nem csak egy [város], hanem ez is",
-    "indonesian": "[negara] dan [pekerjaan] itu tidak untuk kami yang ada di [kota] ini",
+    "indonesian": "[negara] dan [pekerjaan] itu tidak untuk kami yang ada di [kota] [kecil] ini",
     "irish": "tá an [stát] agus an [obair] ag na [daoine] sa [chathair] seo",
     "italian": "Lo [stato] e il [lavoro] non sono per chi è nell'[anno] del [governo]",
     "japanese": "この [国] の [仕事] は [問題] で は ない が それ も ある",

@@ -211,10 +211,10 @@ def fit(
 def _describe(corpus: "Corpus") -> None:
     from topica.corpus.display import removals
 
-    if corpus._removed:
-        note(removals(corpus).capitalize())
     for reason, count in corpus.dropped["reason"].value_counts().items():
         note(f"{count:,} left out: {reason}")
+    if corpus._removed:
+        note(removals(corpus).capitalize())
     note(
         f"Fitting {corpus.num_docs:,} documents, {corpus.num_words:,} words and "
         f"{corpus._rows.sum():,} tokens"

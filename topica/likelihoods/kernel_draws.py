@@ -82,7 +82,9 @@ def log_gamma_draw(key: Array, shape: Array) -> Array:
 def _slots(counts: SparseCounts, group: Array | None) -> tuple[Array, Array, Array]:
     """Each stored count's document, row of the table and value, as vectors."""
     parts = [jnp.broadcast_arrays(x.rows[..., None], x.words, x.values) for x in as_runs(counts)]
-    docs, words, values = (jnp.concatenate([x.ravel() for x in xs]) for xs in zip(*parts, strict=True))
+    docs, words, values = (
+        jnp.concatenate([x.ravel() for x in xs]) for xs in zip(*parts, strict=True)
+    )
     return docs, words if group is None else words + counts.num_words * group[docs], values
 
 

@@ -21,6 +21,8 @@ _NAMES = dict(
 # The stop-words package has these in sound form. Its other lists hold nouns ("state", "travail"),
 # or are damaged.
 _PACKAGED = ("danish", "dutch", "german", "indonesian", "norwegian")
+_ADDED = {"german": "beim mehr schon wurde wurden worden", "indonesian": "untuk"}
+_REMOVED = {"german": "weg", "indonesian": "dekat dini kecil lama mampu pantas percuma wong"}
 
 
 def language_name(language: object) -> str:
@@ -47,7 +49,8 @@ def stopwords_for(language: str) -> list[str]:
         return _own_lists()[language].split()
     import stop_words
 
-    return list(stop_words.get_stop_words(language))
+    words = {*stop_words.get_stop_words(language), *_ADDED.get(language, "").split()}
+    return sorted(words - set(_REMOVED.get(language, "").split()))
 
 
 def installed_languages() -> list[str]:

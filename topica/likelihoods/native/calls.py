@@ -118,7 +118,9 @@ def draw_topics(
 
 
 def log_gamma_draw(key: Array, shape: Array) -> Array:
-    return _call("log_gamma_draw", [(shape.size,)], shape.ravel(), _seed(key))[0].reshape(shape.shape)
+    return _call("log_gamma_draw", [(shape.size,)], shape.ravel(), _seed(key))[0].reshape(
+        shape.shape
+    )
 
 
 def _seed(key: Array) -> Array:
