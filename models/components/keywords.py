@@ -34,7 +34,7 @@ def keyword_prior(
     for row, columns in zip(mass, _columns(keywords, docs._lexicon.find_all), strict=False):
         # A fixed mass would count for nothing in a large corpus.
         row[columns] = weight or max(1.0, 0.01 * docs.num_docs)
-    return topic_prior(docs, num_topics, eta) + mass
+    return topic_prior(docs, eta) + mass
 
 
 def _columns(keywords: Keywords, find: Finder) -> list[list[int]]:
@@ -85,8 +85,8 @@ class KeywordFit(Fit):
 class KeywordModel(Model):
     """A model whose program takes `keywords`, `num_residual_topics` and `keyword_weight`.
 
-    Its first topics are named by `keywords`, a dict from a name to words, phrases or globs, and
-    start from them.
+    Its first topics are named by `keywords`, a dict from a name to words, phrases or globs. They
+    start from them, whatever `default_init` is, unless `fit` is given `init`.
     """
 
     result_type = KeywordFit
@@ -124,11 +124,6 @@ class KeywordModel(Model):
             )
         return fit
 
-    def default_init(self, corpus: Corpus, num_topics: int, seed: int) -> np.ndarray:
-        """(K, V) weights as from anchor words, with each named topic's keywords as its anchors."""
-        columns = _columns(self.settings["keywords"], self._finder(corpus))
-        return keyword_topics(corpus._rows, num_topics, columns, seed)
-
     def settings_for_num_topics(self, num_topics: int) -> dict[str, Any]:
         """Another number of topics is another number of residual ones."""
         if num_topics < (named := len(self.settings["keywords"])):
@@ -136,6 +131,14 @@ class KeywordModel(Model):
                 f"the keywords name {named} topics, so the model cannot have {num_topics}"
             )
         return self.settings | {"num_residual_topics": num_topics - named}
+
+    def _default_start(self) -> Any:
+        return self._start_from_keywords
+
+    def _start_from_keywords(self, corpus: Corpus, num_topics: int, seed: int) -> np.ndarray:
+        """(K, V) weights as from anchor words, with each named topic's keywords as its anchors."""
+        columns = _columns(self.settings["keywords"], self._finder(corpus))
+        return keyword_topics(corpus._rows, num_topics, columns, seed)
 
     def _report_missing(self, corpus: Corpus) -> None:
         keywords, find = self.settings["keywords"], self._finder(corpus)
