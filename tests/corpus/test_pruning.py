@@ -22,10 +22,10 @@ def speeches():
 
 
 def test_the_defaults_have_no_cliff(speeches):
-    sizes = range(10, 111, 3)
-    kept = [Corpus.from_texts(speeches[:n]).counts.sum() / (121 * n) for n in [*sizes, 99, 100]]
-    assert abs(kept[-1] - kept[-2]) < 0.02
-    assert kept[0] - kept[-1] > 0.2 and np.abs(np.diff(kept[:-2])).max() < 0.07
+    sizes = range(10, 103)
+    kept = np.array([Corpus.from_texts(speeches[:n]).counts.sum() / (121 * n) for n in sizes])
+    assert kept[0] - kept[-1] > 0.3 and np.abs(np.diff(kept)).max() < 0.06
+    assert abs(kept[sizes.index(99)] - kept[sizes.index(100)]) < 0.02
 
 
 def test_default_limits_count_passages(speeches):

@@ -128,7 +128,7 @@ def _common(stats: WordStats, words: list[str]) -> np.ndarray:
     portion = np.prod([np.interp(size, ends, (0, 1)) for size, ends in ramps])
     above = np.flatnonzero(stats.docs / stats.num_docs > _COMMON_ABOVE)
     above = above[np.lexsort((-stats.totals[above], -stats.docs[above]))]
-    chosen = above[: int(portion * len(above))]
+    chosen = above[np.cumsum(stats.totals[above]) <= portion * stats.totals[above].sum()]
     if len(chosen):
         named = some((words[j] for j in chosen[np.argsort(-stats.totals[chosen])]), 8)
         warn(
