@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpyro.distributions import constraints
 
 from topica.inference.mcmc import hmc
 from topica.inference.mcmc.conditionals import Conditionals, Counts, Evidence
@@ -23,6 +24,7 @@ from topica.inference.tracing.docs import Block
 from topica.likelihoods import dispatch
 
 GLOBAL_EVERY = 3  # sweeps between HMC steps on global sites: the counts change more slowly still
+REACH = 6.0  # of a step on a log scale; far beyond it, a density is all rounding error
 
 
 class State(NamedTuple):
@@ -138,7 +140,8 @@ class _Sweeper:
         every = 1 if local else GLOBAL_EVERY
         terms = partial(given.terms, name, counts=counts, evidence=evidence)
         schedule = self.number < self.controls.num_warmup, self.number // every
-        step = partial(hmc.step, self._key(name, local), terms)
+        reach = np.inf if self.sites[name].support is type(constraints.real) else REACH
+        step = partial(hmc.step, self._key(name, local), terms, reach)
         now = given.position[name], self.tuning[name]
         if local:
             *new, acceptance = step(*now, *schedule)

@@ -37,11 +37,18 @@ class Tuning(NamedTuple):
 
 
 def step(
-    key: Array, terms: Terms, position: Array, tuning: Tuning, warming: Array, count: Array
+    key: Array,
+    terms: Terms,
+    reach: float,
+    position: Array,
+    tuning: Tuning,
+    warming: Array,
+    count: Array,
 ) -> tuple[Array, Tuning, Array]:
     """The new position, the tuning, and the acceptance probability, shaped like `log_step`.
 
-    `count` is the number of earlier steps. For a global site, `terms` are one shard's part.
+    `count` is the number of earlier steps. For a global site, `terms` are one shard's part. A move
+    further than `reach` in any coordinate is refused, as its reverse would be.
     """
     local = bool(tuning.log_step.ndim)
     pooled = (lambda x: x) if local else sharding.total
@@ -79,7 +86,8 @@ def step(
     pairs = zip(terms(proposal), terms(position), strict=True)
     gain = pooled(sum(by_row(new - old) for new, old in pairs))
     gain += by_row((first - last) * (first + last)) / 2
-    acceptance = jnp.where(jnp.isfinite(gain), jnp.exp(jnp.minimum(gain, 0)), 0)
+    near = by_row(jnp.abs(proposal - position) > reach) == 0
+    acceptance = jnp.where(near & jnp.isfinite(gain), jnp.exp(jnp.minimum(gain, 0)), 0)
     accepted = chance.reshape(acceptance.shape) < acceptance
     tuned = _tune(tuning, bend / probe, acceptance, count)
     tuning = jax.tree.map(lambda new, old: jnp.where(warming, new, old), tuned, tuning)

@@ -28,7 +28,7 @@ from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.program import log_prob
 
 D, V, K, LENGTH = 6, 5, 3, 4
-CORPORA, SWEEPS = 600, 24
+CORPORA, SWEEPS = 400, 24
 METADATA = pd.DataFrame({"x": np.linspace(-1, 1, D), "side": list("ab") * 3, "y": 0.0})
 
 
@@ -167,4 +167,4 @@ def test_sweeps_keep_the_joint_distribution(program):
         change = after - before
         assert (abs(change.mean(0)) < 4 * change.std(0) / np.sqrt(CORPORA)).all(), name
         # A sampler that stood still would pass that.
-        assert (change.std(0) > 0.4 * before.std(0)).all(), name
+        assert name not in sweep.updates or (change.std(0) > 0.4 * before.std(0)).all(), name

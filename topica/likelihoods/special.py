@@ -28,8 +28,7 @@ def lgamma(x: Array) -> Array:
         return special.gammaln(x)
     y = x + 3
     inverse = 1 / y
-    z = inverse * inverse
-    series = inverse * (1 / 12 - z * (1 / 360 - z * (1 / 1260 - z / 1680)))
+    series = _series(inverse)
     shift = (x * inverse) * ((x + 1) * inverse) * ((x + 2) * inverse)
     return (x - 0.5) * jnp.log(y) - y + 0.5 * math.log(2 * math.pi) + series - jnp.log(shift)
 
@@ -38,18 +37,14 @@ def lgamma(x: Array) -> Array:
 def log_rising(x: Array, count: Array) -> Array:
     """lgamma(x + count) - lgamma(x), less a function of the count alone, which is 0 at 0.
 
-    Leaving that out keeps the result of the order of x log(count), so that its differences in x
-    survive float32 for any count.
+    Leaving that out keeps the result of the order of the smaller argument, so that its differences
+    in x survive float32.
     """
     if x.dtype != jnp.float32:
         return special.gammaln(x + count) - special.gammaln(x)
-    total, base = x + count, count + 3
-    inverse = 1 / (total + 3)
-    z = inverse * inverse
-    series = inverse * (1 / 12 - z * (1 / 360 - z * (1 / 1260 - z / 1680)))
-    shift = (total * inverse) * ((total + 1) * inverse) * ((total + 2) * inverse)
-    stirling = (base - 3.5) * jnp.log1p(x / base) - x * jnp.log(inverse) - x
-    return jnp.where(count > 0, stirling + series - jnp.log(shift) - lgamma(x), 0)
+    stirling = (x + 2.5) * jnp.log1p(count / (x + 3)) + count * jnp.log1p(x / (count + 3))
+    shift = (1 + count / x) * (1 + count / (x + 1)) * (1 + count / (x + 2))
+    return stirling + (_series(1 / (x + count + 3)) - _series(1 / (x + 3))) - jnp.log(shift)
 
 
 @log_rising.defjvp
@@ -57,3 +52,9 @@ def _log_rising_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Array,
     x, count = primals
     slope = jnp.where(count > 0, digamma(x + count) - digamma(x), 0)
     return log_rising(x, count), slope * tangents[0]
+
+
+def _series(inverse: Array) -> Array:
+    """Stirling's correction to lgamma(y), from 1 / y."""
+    z = inverse * inverse
+    return inverse * (1 / 12 - z * (1 / 360 - z * (1 / 1260 - z / 1680)))
