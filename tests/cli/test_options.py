@@ -121,7 +121,7 @@ def test_file_options(run, calls, tmp_path):
         ("--alpha -1", "--alpha must"),
         ("--loss kl", "--loss"),
         ("--max-passes 0", "--max-passes must"),
-        ("--method gibbs", "--method must"),
+        ("--method annealing", "--method must"),
         ("--init anchor", "--init 'anchor'"),
         ("--text min_df", "--text 'min_df' is not in the header"),
         ("--id nope", "--id 'nope' is not a column"),
