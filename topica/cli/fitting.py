@@ -97,7 +97,7 @@ def fit(
         str | None, Option(help="Keep words in at most this many documents (500) or share (0.9).")
     ] = None,
     max_features: Annotated[int | None, Option(help="Keep this many frequent words.")] = None,
-    method: Annotated[str, Option(help="svi or nuts.")] = "svi",
+    method: Annotated[str, Option(help="auto, svi, gibbs or nuts.")] = "auto",
     max_passes: Annotated[int | None, Option(help="The most passes over the corpus.")] = None,
     tol: Annotated[float | None, Option(help="Stop below this relative change a pass.")] = None,
     batch_size: Annotated[int | None, Option(help="Documents a step.")] = None,
@@ -105,9 +105,9 @@ def fit(
     init: Annotated[
         str | None, Option(help="anchors, spectral, random, svd or a saved fit.")
     ] = None,
-    num_warmup: Annotated[int | None, Option(help="NUTS: warm-up steps a chain.")] = None,
-    num_samples: Annotated[int | None, Option(help="NUTS: draws a chain.")] = None,
-    num_chains: Annotated[int | None, Option(help="NUTS: chains.")] = None,
+    num_warmup: Annotated[int | None, Option(help="Sampling: warm-up steps per chain.")] = None,
+    num_samples: Annotated[int | None, Option(help="Sampling: draws per chain.")] = None,
+    num_chains: Annotated[int | None, Option(help="Sampling: chains.")] = None,
     devices: Annotated[int | None, Option(min=1, help="Use only this many devices.")] = None,
     checkpoint: Annotated[
         Path | None, Option(help="Keep the state in this file, and resume from it.")
