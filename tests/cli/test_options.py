@@ -52,7 +52,7 @@ def test_settings_and_options_reach_the_model(run, posts, calls):
     assert run("fit", "--loss", "kl", posts, *flags.split()).code == 130
     ((model, _, options),) = calls
     assert repr(model) == repr(topica.NMF(3, loss="kl", seed=5))
-    assert options == {"method": "svi", "tol": 0, "init": "random", "max_passes": 7}
+    assert options == {"method": "auto", "tol": 0, "init": "random", "max_passes": 7}
 
 
 def test_a_new_model_needs_no_code_in_the_command_line(run, posts, calls, monkeypatch):
