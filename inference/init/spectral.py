@@ -53,7 +53,9 @@ def spectral_topics(counts: sparse.csr_array, num_topics: int, weight: Any) -> n
 
 def _onto_simplex(rows: np.ndarray) -> np.ndarray:
     excess = np.cumsum(-np.sort(-rows), axis=1) - 1
-    return np.maximum(rows - (excess / np.arange(1, rows.shape[1] + 1, dtype=rows.dtype)).max(1, keepdims=True), 0)
+    return np.maximum(
+        rows - (excess / np.arange(1, rows.shape[1] + 1, dtype=rows.dtype)).max(1, keepdims=True), 0
+    )
 
 
 def singular_topics(
