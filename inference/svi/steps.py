@@ -224,7 +224,7 @@ def update_local(
 
 
 class BlockUpdate:
-    """The compiled step on one block. Its three functions compile side by side, the longest early."""
+    """The compiled step on one block. Its functions compile side by side, the longest early."""
 
     def __init__(
         self, plan: Plan, optimizer: Optimizer, shapes: Factors, blocks: Any, example: Example
