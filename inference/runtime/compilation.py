@@ -44,7 +44,7 @@ class Executable:
             # This also registers the native calls, which tracing would have done.
             kernel = mesh.on_cpu and loader.available() and loader.variant()
             path = disk_cache.entry(f"{name} {work} {kernel} {sorted(mesh.local)}", mesh.devices)
-            if self._load(path, args, None):
+            if path and self._load(path, args, None):
                 return
         # The text of a step does not say which of its arguments were dropped.
         lowered = trace(function, *args, keep_unused=saves and not name).lower()
@@ -53,7 +53,7 @@ class Executable:
         self.shapes = abstract(lowered.out_info)
         if saves and not name:
             path = disk_cache.entry(f"{text} {options}", mesh.devices)
-            if self._load(path, args, lowered.out_tree):
+            if path and self._load(path, args, lowered.out_tree):
                 return
         pool = ThreadPoolExecutor(1)
         self._compiled = pool.submit(self._compile, lowered, options)

@@ -94,7 +94,8 @@ def sweep(
 
     count = len(at.local)
     inputs = blocks, _stack(at.local), _stack(previous.local)
-    shapes = visit.eval_shape(*jax.tree.map(lambda x: x[0], inputs))[0]
+    first = jax.tree.map(lambda x: x[0], inputs)
+    shapes = visit.eval_shape(*first)[0]
     totals, (local, lookahead) = lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), inputs)
     targets, gradient, objective = jax.tree.map(lambda x: x / count, sharding.mean(totals))
 
@@ -118,7 +119,7 @@ def sweep(
         learned, optimizer_state = jax.tree.map(
             partial(jnp.where, stepping), moved, (params, optimizer_state)
         )
-        new |= concentrations.cap(plan, learned, blocks[0])
+        new |= concentrations.cap(plan, learned, first[0])
 
     def unstacked(tree: Factors) -> tuple[Factors, ...]:
         return tuple(jax.tree.map(lambda x, i=i: x[i], tree) for i in range(count))
