@@ -9,7 +9,7 @@ import pytest
 
 import topica
 from topica.inference.mcmc import relabelling
-from topica.inference.mcmc.relabelling import Chains
+from topica.inference.mcmc.diagnostics import Chains, find_problems
 
 WORDS = ["oak", "elm", "ash", "fir"]
 COUNTS = np.array([[9, 2, 0, 1], [5, 3, 0, 0], [7, 1, 0, 2], [4, 4, 0, 0]])
@@ -163,9 +163,9 @@ def test_labels_and_signs_are_aligned(signed):
 def test_diagnostics_name_what_is_wrong():
     good = np.random.default_rng(0).standard_normal((4, 200, 5))
     calm = np.zeros((4, 200), bool)
-    assert relabelling.problems(Chains({"x": good, "fixed": 0 * good}, calm)) == []
+    assert find_problems(Chains({"x": good, "fixed": 0 * good}, calm)) == []
     apart = good + np.arange(4)[:, None, None]
-    [problem] = relabelling.problems(Chains({"x": good, "y": apart}, calm))
+    [problem] = find_problems(Chains({"x": good, "y": apart}, calm))
     assert "R-hat" in problem and "'y'" in problem
     calm[0, :3] = True
-    assert relabelling.problems(Chains({"x": good}, calm)) == ["3 of 800 transitions diverged"]
+    assert find_problems(Chains({"x": good}, calm)) == ["3 of 800 transitions diverged"]
