@@ -41,6 +41,7 @@ nav:
   - Fitting:
       - models.md
       - fitting.md
+      - sampling.md
       - posterior.md
       - writing-a-model.md
       - advanced-programs.md

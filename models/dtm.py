@@ -166,7 +166,7 @@ class DTM(Model):
         by default each distinct number is a slice.
     drift : float, optional
         The standard deviation of a logit's change from the first slice to the last. If absent,
-        one value per topic is learned: ``fit.estimates["drift"]``.
+        one value per topic is learned, and each word's walk has a heavy-tailed multiple of it.
     alpha, eta : float, optional
         As in `LDA`.
     seed : int
