@@ -52,6 +52,11 @@ class HDPFit(TruncatedFit):
         tokens = full.doc_topic * lengths[:, None]
         active = tokens.max(0) >= 1
         active[tokens[lengths > 0].argmax(1)] = True
+        if (share := full.doc_topic.mean(0).max()) > COLLAPSED:
+            warn(
+                f"One topic holds {share:.0%} of the shares. With short or few documents HDP "
+                "merges topics that overlap, so there may be more: try LDA with search_k."
+            )
         order = np.argsort(-tokens.sum(0), kind="stable")
         return order[active[order]]
 
@@ -113,17 +118,6 @@ class HDP(Model):
             "eta": check_prior("eta", eta),
         }
         super().__init__(hdp, max_topics, seed=seed, settings=settings)
-
-    def fit(self, corpus: Any, **options: Any) -> Fit:
-        """As `Model.fit`. It warns if nearly everything went to one topic."""
-        fit = super().fit(corpus, **options)
-        if (share := fit.doc_topic.mean(0).max()) > COLLAPSED:
-            warn(
-                f"One topic holds {share:.0%} of the documents' shares. With short or few "
-                "documents HDP merges topics that overlap, so there may be more: try LDA with "
-                "search_k."
-            )
-        return fit
 
     def settings_for_num_topics(self, num_topics: int) -> dict[str, Any]:
         return self.settings | {"max_topics": check_integer("max_topics", num_topics, 2)}

@@ -9,6 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
+from scipy.special import softmax
 
 from topica import Docs, Model
 from topica.components import check_integer, check_positive
@@ -39,10 +40,12 @@ def encoder(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:
         numpyro.sample("logits", dist.Normal(loc, jax.nn.softplus(width - 1)).to_event(1))
 
 
-def pure_topics(sites: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """A topic's total weight cancels in the softmax, so it must not move into the shares."""
-    topics = sites["topic_word"].astype(float)
-    return topics / topics.sum(1, keepdims=True), sites["doc_topic"]
+def typical_topics(sites: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The words of each topic's typical document. No document may be near a pure topic."""
+    shares = sites["doc_topic"].astype(float)
+    weights = np.square(shares) + 1e-300
+    typical = (weights / weights.sum(0)).T @ shares
+    return softmax(typical @ np.log(sites["topic_word"].astype(float) + 1e-300), axis=1), shares
 
 
 class ProdLDA(Model):
@@ -53,9 +56,9 @@ class ProdLDA(Model):
         logits[d] ~ Normal(0, scale)                       (D, K)
         counts[d] ~ Multinomial(softmax(softmax(logits[d]) @ log(topics)))
 
-    The topics, (K, V), are params. ``topic_word[k]`` is the word distribution of a document made
-    of topic k alone. Documents are products of topics, so measures that assume a mixture, such as
-    `topica.perplexity`, understate the fit.
+    The topics, (K, V), are params. ``topic_word[k]`` is the word distribution of a document whose
+    shares are the mean of all, weighted by their squared share of k. Documents are products of
+    topics, so measures that assume a mixture, such as `topica.perplexity`, understate the fit.
 
     Parameters
     ----------
@@ -63,8 +66,7 @@ class ProdLDA(Model):
     hidden : int
         The width of the encoder's hidden layer.
     scale : float
-        The prior's spread; larger values give documents fewer topics. Under a small one no
-        document is near a pure topic, so `topic_word` is an extrapolation.
+        The prior's spread; larger values give documents fewer topics.
     seed : int
 
     References
@@ -83,5 +85,5 @@ class ProdLDA(Model):
             "scale": check_positive("scale", scale),
         }
         super().__init__(
-            prodlda, num_topics, seed=seed, guide=encoder, adapter=pure_topics, settings=settings
+            prodlda, num_topics, seed=seed, guide=encoder, adapter=typical_topics, settings=settings
         )
