@@ -108,7 +108,7 @@ class DTMFit(Fit):
         return normalised(self.estimates["topic_word_by_time"].astype(float))
 
     def word_evolution(self, topic: int | str, word: str) -> pd.DataFrame:
-        """A word's probability in a topic by time: `estimate`, `se`, and 95% `lower` and `upper`."""
+        """A word's probability in a topic by time: `estimate`, `se`, 95% `lower` and `upper`."""
         row, column = self.topic_number(topic), self.fitted_docs.find(str(word))
         if column is None:
             raise ValueError(f"The word {word!r} is not in the fit's vocabulary.")
@@ -170,7 +170,7 @@ class DTM(Model):
         by default each distinct number is a slice.
     drift : float, optional
         The standard deviation of a logit's change from the first slice to the last. If absent,
-        one value per topic is learned: ``fit.estimates["drift"]``.
+        one value per topic is learned, and each word's walk has a heavy-tailed multiple of it.
     alpha, eta : float, optional
         As in `LDA`.
     seed : int

@@ -1,9 +1,11 @@
 """The structural topic model."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpyro
 
-from topica import Admixture, Docs, Model
+from topica import Admixture, Corpus, Docs, Model
 from topica.components import (
     PrevalenceFit,
     check_prevalence,
@@ -20,6 +22,7 @@ from topica.models.shared.content import (
     content_groups,
     group_deviations,
     report_topics,
+    warn_if_continuous,
 )
 
 
@@ -111,3 +114,7 @@ class STM(Model):
             "eta": check_prior("eta", eta),
         }
         super().__init__(stm, num_topics, seed=seed, settings=settings)
+
+    def settings_for(self, corpus: Corpus) -> dict[str, Any]:
+        warn_if_continuous(corpus, self.settings["content"])
+        return self.settings

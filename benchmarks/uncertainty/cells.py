@@ -64,9 +64,13 @@ def plant(model: str, design: str, replicate: int) -> Planted:
     return Planted(corpus, topics, shares, _effect(model == "STM"))
 
 
+def kept_at(folder: Path, model: str, design: str, replicate: int, method: str) -> Path:
+    return folder / f"{model}.{design}.{method}.{replicate}.topica"
+
+
 def fitted(model: str, design: str, replicate: int, method: str, folder: Path | None) -> Any:
     """The model's fit at its defaults, read from `folder` if it is there, and else kept there."""
-    path = folder and folder / f"{model}.{design}.{method}.{replicate}.topica"
+    path = folder and kept_at(folder, model, design, replicate, method)
     if path and path.exists():
         return topica.load(path)
     settings = {} if model == "LDA" else {"prevalence": FORMULA}

@@ -91,14 +91,14 @@ class ScalingFit(Fit):
             )
         }
 
-    def transform(self, new: Any) -> np.ndarray:
-        """As `Fit.transform`, for a Corpus of new documents by the fitted authors."""
+    def transform(self, new: Any, *, text: str | None = None) -> np.ndarray:
+        """As `Fit.transform`, for new documents by the fitted authors."""
         if self.model.settings["author"] is None:
             raise ValueError(
                 "each position of this fit belongs to one fitted document, so a new one has none; "
                 "fit with author= to transform new documents by the same authors"
             )
-        return super().transform(new)
+        return super().transform(new, text=text)
 
     @property
     def _dispersion(self) -> np.ndarray:

@@ -80,7 +80,8 @@ def check_model_and_corpus(model: Any, corpus: Any, fit_options: dict[str, Any])
     if isinstance(model, type) or not hasattr(model, "_replace"):
         hint = " For a fit, pass fit.model." if isinstance(model, Topics) else ""
         raise TypeError(
-            f"model must be a model such as topica.STM(20, prevalence='~ party'), not {model!r:.60}.{hint}"
+            f"model must be a model such as topica.STM(20, prevalence='~ party'), not "
+            f"{model!r:.60}.{hint}"
         )
     if not isinstance(corpus, Corpus):
         raise TypeError(f"corpus must be a Corpus, not {type(corpus).__name__}.")

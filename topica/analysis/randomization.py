@@ -127,7 +127,7 @@ def permutation_test(
         refit = fit
         if reads:
             other = copy.copy(corpus)
-            other.metadata = shuffled
+            other.metadata[column] = shuffled[column].array
             refit = model.fit(other, **options)
         t = np.abs(_statistics(refit, replace(sample, data=shuffled), terms)[1])
         rows, columns = assign(cosine(fit.topic_word, refit.topic_word), 0.0)

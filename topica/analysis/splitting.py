@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from topica.corpus import Corpus
+from topica.corpus.duplicates import count_keys
 from topica.corpus.messages import warn
 
 PARENT = "passage_of"
@@ -12,7 +13,7 @@ FEWEST_GROUPS = 4  # two on each side
 
 def split(corpus: Corpus, num_held: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of about `num_held` documents, the other rows, and the former's groups from 0."""
-    groups = copies = _copies(corpus)
+    groups = copies = pd.factorize(np.unique(count_keys(corpus._rows), return_inverse=True)[1])[0]
     if PARENT in corpus.metadata:
         parents = pd.factorize(corpus.metadata[PARENT], use_na_sentinel=False)[0]
         if parents.max() + 1 >= FEWEST_GROUPS:
@@ -37,10 +38,3 @@ def split(corpus: Corpus, num_held: int, seed: int) -> tuple[np.ndarray, np.ndar
     if len(np.unique(groups[held])) < 2:
         raise ValueError("Nearly every held-out passage has a copy among the others.")
     return held, np.flatnonzero(~chosen), pd.factorize(groups[held])[0]
-
-
-def _copies(corpus: Corpus) -> np.ndarray:
-    """Codes (D,) that are equal for documents with equal counts, by a random projection."""
-    weights = np.random.default_rng(0).integers(2**36, size=(corpus.num_words, 2)).astype(float)
-    sums = corpus.counts @ weights
-    return pd.factorize(sums[:, 0] + 1j * sums[:, 1])[0]
