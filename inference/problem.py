@@ -55,7 +55,7 @@ class Result:
     stop: Stop
     reason: str  # the same, for the user
     diverging: np.ndarray | None = None  # (chains, draws), if it was sampled
-    routes: Mapping[str, tuple[str, str]] | None = None  # then how each latent site was, and why
+    updates: Mapping[str, str] | None = None  # how Gibbs sampling updated each latent site
 
 
 @dataclass(frozen=True)

@@ -221,10 +221,10 @@ class Gibbs:
         if self.problem.options.method == "auto" and not doubts:
             reason = f"{svi.reason}; then {reason}"
         reason += f", but {' and '.join(doubts)}" * bool(doubts)
-        routes = {name: (str(x), self.sweep.reason(name)) for name, x in self.sweep.updates.items()}
+        updates = {name: self.sweep.describe(name) for name in self.sweep.updates}
         estimates = svi.estimates | means
         arrays = self.problem.adapt(estimates)
-        return Result(factors, estimates, *arrays, svi.objectives, stop, reason, diverging, routes)
+        return Result(factors, estimates, *arrays, svi.objectives, stop, reason, diverging, updates)
 
     def _saved(self, progress: Progress) -> Part:
         """In corpus order, so that any number of devices can go on from it."""

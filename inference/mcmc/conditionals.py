@@ -87,7 +87,7 @@ class Conditionals:
         def at(logs: Values) -> Array:
             fn = self.likelihood(self.trace(**logs))
             pairs = zip(counts, (fn._rows(self.block.counts), fn.topics), strict=True)
-            return sum((n * jnp.log(jnp.where(x > 0, x, 1))).sum() for n, x in pairs)
+            return jnp.add(*((n * jnp.log(jnp.where(x > 0, x, 1))).sum() for n, x in pairs))
 
         if len(credited) < len(self.conjugate):
             zeros = {name: jnp.zeros_like(self.position[name]) for name in self.conjugate}

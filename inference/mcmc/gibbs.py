@@ -66,8 +66,8 @@ def advance(sweep: Sweep, block: Block, state: State, controls: Controls) -> tup
     def body(number: Array, carry: tuple[State, Summary]) -> tuple[State, Summary]:
         state, summary = carry
         state, new = _Sweeper(sweep, block, state, controls, number).run(number == last)
-        sums = jax.tree.map(jnp.add, (summary.sums, summary.acceptance), new[1:3])
-        return state, Summary(new.draw, *sums, new.log_likelihood)
+        sums, acceptance = jax.tree.map(jnp.add, summary[1:3], new[1:3])
+        return state, Summary(new.draw, sums, acceptance, new.log_likelihood)
 
     last = controls.last - 1
     zeros = {

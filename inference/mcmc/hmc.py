@@ -4,6 +4,7 @@ Neal (2011). MCMC using Hamiltonian dynamics. A local site's documents are indep
 rest, so each has its own step size and is accepted on its own.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class Tuning(NamedTuple):
     @staticmethod
     def first(position: np.ndarray, local: bool) -> "Tuning":
         rows = position.shape[:local]
-        size = position.size / max(1, np.prod(rows))
+        size = math.prod(position.shape[local:])
         log_step = np.full(rows, np.log(0.8) - np.log(max(size, 1)) / 4, position.dtype)
         return Tuning(np.full_like(position, FIRST_PRECISION), log_step)
 

@@ -76,10 +76,8 @@ def _pool(problem: Problem, svi: Result, chains: Chains) -> Result:
     reason = f"NUTS drew {drawn} samples in each of {options.num_chains} chains"
     reason += f", but {' and '.join(doubts)}" * bool(doubts)
     estimates = svi.estimates | means
-    routes = {name: ("nuts", "") for name, site in plan.sites.items() if site.kind == "latent"}
-    arrays = topic_word, doc_topic
     return Result(
-        factors, estimates, *arrays, svi.objectives, stop, reason, chains.diverging, routes
+        factors, estimates, topic_word, doc_topic, svi.objectives, stop, reason, chains.diverging
     )
 
 

@@ -25,15 +25,11 @@ class Sweep:
     def on(self, *updates: Update) -> list[str]:
         return [name for name, update in self.updates.items() if update in updates]
 
-    def reason(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         """For `fit.plan`."""
         if name in self.collapses:
-            return f"with {self.collapses[name]!r} integrated out"
-        if self.updates[name] is Update.CONJUGATE:
-            return ""
-        if self.plan.sites[name].hyperparameter:
-            return ""
-        return self.plan.reasons[name] or "it reaches the likelihood through a sum"
+            return f"{self.updates[name]}, with {self.collapses[name]} integrated out"
+        return str(self.updates[name])
 
 
 def find_obstacle(plan: Plan) -> str:

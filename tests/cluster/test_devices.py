@@ -63,7 +63,7 @@ with pytest.raises(ValueError, match="only one device"):
 SAMPLER = """
 model, corpus = ROSTER[sys.argv[1]]
 a, b = (model.fit(corpus, num_samples=1500, devices=jax.devices()[:n]) for n in (1, 4))
-assert b.converged and "gibbs" in set(b.plan["route"])
+assert b.converged and "gibbs" in set(b.plan["sampler"])
 for name, draws in a.draws(500).items():
     gap = abs(a.estimates[name] - b.estimates[name]) / (draws.std(0) + 1e-6)
     ratio = b.draws(500)[name].std(0) / (draws.std(0) + 1e-6)

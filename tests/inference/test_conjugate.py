@@ -38,7 +38,7 @@ def test_an_edited_dirichlet_prior_gives_its_posterior_and_its_evidence(corpus, 
     orderings = gammaln(COUNTS.sum(1) + 1).sum() - gammaln(COUNTS + 1).sum()
     for prior in (0.5, 20.0):
         monkeypatch.setitem(globals(), "PRIOR", prior)
-        fits.append(fit := model.fit(corpus))
+        fits.append(fit := model.fit(corpus, method="svi"))
         posterior = prior + COUNTS.sum(0)
         mean = posterior / posterior.sum()
         np.testing.assert_allclose(fit.topic_word, [mean], rtol=1e-4)
@@ -70,7 +70,7 @@ def test_an_edited_gamma_prior_in_a_closure_gives_its_posterior(corpus):
 
 def test_lda_rests_at_the_textbook_fixed_point(toy):
     alpha, eta, counts = 0.7, 0.2, toy.counts.toarray()
-    fit = topica.LDA(2, alpha=alpha, eta=eta).fit(toy, tol=1e-7)
+    fit = topica.LDA(2, alpha=alpha, eta=eta).fit(toy, method="svi", tol=1e-7)
     gamma, lam = (fit._record.factors[n].concentration for n in ("doc_topic", "topic_word"))
     theta, beta = (np.exp(digamma(x) - digamma(x.sum(1, keepdims=True))) for x in (gamma, lam))
     ratio = counts / (theta @ beta)
@@ -80,7 +80,7 @@ def test_lda_rests_at_the_textbook_fixed_point(toy):
 
 def test_pf_rests_at_the_textbook_fixed_point(toy):
     alpha, eta, rate, counts = 0.6, 0.2, 1.5, toy.counts.toarray()
-    fit = topica.PF(2, alpha=alpha, eta=eta, rate=rate).fit(toy, tol=1e-8)
+    fit = topica.PF(2, alpha=alpha, eta=eta, rate=rate).fit(toy, method="svi", tol=1e-8)
     docs, topics = (fit._record.factors[n] for n in ("doc_topic", "topic_word"))
     theta, beta = (np.exp(digamma(f.concentration)) / f.rate for f in (docs, topics))
     ratio = counts / (theta @ beta)

@@ -38,10 +38,10 @@ def order(topics, fit):
 
 def test_the_default_samples_and_learns_both_priors(planted, fit):
     assert fit.converged and "Gibbs" in fit.stop_reason
-    assert fit.plan["route"].to_dict() == {
-        "eta": "hmc",
+    assert fit.plan["sampler"].to_dict() == {
+        "eta": "hmc, with topic_word integrated out",
         "topic_word": "gibbs",
-        "alpha": "hmc",
+        "alpha": "hmc, with doc_topic integrated out",
         "doc_topic": "gibbs",
     }
     assert fit.priors["eta"] == pytest.approx(0.3, rel=0.25)
@@ -143,7 +143,7 @@ def test_ctrl_c_keeps_the_draws_and_a_checkpoint_goes_on_to_the_same_end(
 @unmixed
 @pytest.mark.parametrize("options", [{"max_passes": 12}, {"batch_size": 50}])
 def test_auto_stays_with_svi(planted, options):
-    assert "gibbs" not in set(topica.LDA(K).fit(planted[0], **options).plan["route"])
+    assert "sampler" not in topica.LDA(K).fit(planted[0], **options).plan
 
 
 @pytest.mark.parametrize("name", ["NMF", "ProdLDA"])

@@ -34,7 +34,7 @@ def test_an_added_stage_can_repeat_a_pass_from_the_state_alone(toy, monkeypatch,
         repeats.extend(run.algorithm.run_pass(run.state, run.objectives) for _ in range(2))
         return run
 
-    monkeypatch.setitem(driver.AFTER_SVI, "svi", [twice])
+    monkeypatch.setitem(driver.SAMPLERS, "auto", driver.Sampler(lambda *_: None, lambda _: twice))
     model.fit(toy, max_passes=2, **options)
     jax.tree.map(np.testing.assert_array_equal, *repeats)
     assert repeats[0][1] == model.fit(toy, max_passes=3, **options).history["objective"][3]

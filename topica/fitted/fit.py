@@ -121,7 +121,10 @@ class Fit(Topics):
 
     @property
     def plan(self) -> pd.DataFrame:
-        """Each site's `scope`, `prior` and `route`, and the `reason` if it is not the fastest."""
+        """Each site's `scope`, `prior` and `route`, and the `reason` if it is not the fastest.
+
+        After Gibbs sampling, `route` is how SVI started it, and `sampler` is the site's update.
+        """
         return self._record.plan.copy()
 
     @property

@@ -1,7 +1,6 @@
 """From a model and a corpus to a result. `_run` lists the steps, which follow it in order."""
 
 import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -186,7 +185,7 @@ def _record(
         factors=result.factors,
         estimates=result.estimates,
         diverging=result.diverging,
-        plan=_plan_table(plan, result.routes),
+        plan=_plan_table(plan, result),
         history=pd.DataFrame({"objective": list(result.objectives)}, passes, dtype=float),
         converged=result.stop is Stop.CONVERGED,
         stop_reason=result.reason,
@@ -208,16 +207,19 @@ def _prior_columns(plan: Plan) -> frozenset[str]:
     return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
 
 
-def _plan_table(plan: Plan, sampled: Mapping[str, tuple[str, str]] | None) -> pd.DataFrame:
+def _plan_table(plan: Plan, result: Result) -> pd.DataFrame:
     rows = {}
     for name, route in plan.routes.items():
         site = plan.sites[name]
         how = str(route), plan.reasons[name]
-        if sampled:
-            how = sampled.get(name, ("fixed", "held at its SVI estimate"))
+        if result.diverging is not None and result.updates is None:
+            how = ("nuts", "") if site.kind == "latent" else ("fixed", "held at its SVI estimate")
         rows[name] = ("document" if site.local else "global", prior_name(site), *how)
     columns = ["scope", "prior", "route", "reason"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("site")
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("site")
+    if result.updates is not None:
+        table.insert(3, "sampler", [result.updates.get(name, "fixed") for name in rows])
+    return table
 
 
 def _add_earlier(record: Record, earlier: Record, num_seen: int) -> Record:
