@@ -29,7 +29,8 @@ def stand_in(shares, metadata, sampler=None, **changes):
         "doc_ids": metadata.index,
         "_metadata": metadata,
         "_prior_columns": frozenset(metadata.columns),
-        "_lengths": None,
+        "_dead": lambda: np.zeros(shares.shape[1], bool),
+        "_is_sampled": True,
         "_signed": False,
         "_has_uncertainty": True,
         "_topic_draws": draws,
@@ -248,10 +249,24 @@ def test_a_column_outside_the_prior_is_flagged(exact, shares, data):
         estimate_effect(exact, "~ arm", data.assign(arm=data.arm.to_numpy()[::-1]))
 
 
-def test_short_texts_are_flagged(shares, data):
-    estimate_effect(stand_in(shares, data, _lengths=np.full(D, 30)), "~ arm")
-    with pytest.warns(UserWarning, match="average 12 tokens"):
-        estimate_effect(stand_in(shares, data, _lengths=np.full(D, 12)), "~ arm")
+def test_a_dead_topic_s_rows_are_blank(exact, shares, data):
+    fit = stand_in(shares, data, _dead=lambda: np.arange(4) == 2)
+    with pytest.warns(UserWarning, match="Topics 2 are dead"):
+        effects = estimate_effect(fit, "~ arm", topics=[1, 2, [1, 2]], adjust="holm")
+    for table in effects.table, effects.contrast("arm", "treat", "control"):
+        assert table.p_adjusted.isna().tolist() == (table.topic == 2).tolist()
+        assert table.estimate.isna().tolist() == (table.topic == 2).tolist()
+
+
+def test_only_the_results_that_rest_on_few_clusters_are_flagged(shares, data):
+    # The oldest people all live in one town.
+    data = data.assign(town=data.town.where(data.age < 62, 99))
+    with pytest.warns(UserWarning, match=r"In \.table, the standard errors of 's\(age"):
+        effects = estimate_effect(stand_in(shares, data), "~ arm + s(age, 6)", cluster="town")
+    effects.contrast("arm", "treat", "control")
+    effects.predict({"age": [30, 40]})
+    with pytest.warns(UserWarning, match="intervals at 'age=78' are too narrow"):
+        effects.predict({"age": [30, 78]})
 
 
 def test_doubtful_standard_errors_are_flagged(exact, shares, data):
@@ -281,6 +296,7 @@ def test_a_topic_with_no_estimate_is_named_and_spares_the_rest(shares, data):
         ({"topics": -1}, "from 0 to 3"),
         ({"topics": [[1, 1]]}, "named once"),
         ({"topics": []}, "empty"),
+        ({"method": "stm"}, "'unshrunk' or 'composition'"),
         ({"link": "probit"}, "'identity' or 'logit'"),
         ({"adjust": "fdr"}, "'holm'"),
         ({"level": 95}, "between 0 and 1"),

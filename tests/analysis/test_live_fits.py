@@ -38,12 +38,15 @@ def test_planted_changes_are_named(changed, manifests):
     assert set(in_a[result.drift.query("drifted")["topic_a"]]) - {4, 5, 6} == {2}
 
 
-def test_prevalence_shift_has_posterior_uncertainty(changed):
-    (a, _, _), (b, _, _) = changed
+def test_prevalence_shift_allows_for_the_sampling_of_documents(changed):
+    (a, corpus, _), (b, _, _) = changed
     shift = topica.compare(a, b).prevalence_shift
-    # Shares of single documents are known to a few hundredths, and 500 are averaged.
-    assert shift["se"].between(2e-4, 5e-3).all()
+    # A share is Beta(0.2, 1.2), and each side averages 500.
+    expected = np.sqrt(2 * (1 / 7) * (6 / 7) / 2.4 / 500)
+    assert shift["se"].median() == pytest.approx(expected, rel=0.15)
     assert shift.equals(topica.compare(a, b).prevalence_shift)
+    paired = topica.compare(a, a.model.fit(corpus, method="svi")).prevalence_shift
+    assert paired["se"].max() < expected / 4
 
 
 def test_a_manifest_records_how_the_fit_was_made(changed):
@@ -93,8 +96,7 @@ def test_the_council_s_planted_effects_are_found():
     council = topica.datasets.council()
     fit = topica.LDA(num_topics=6, seed=1).fit(council.corpus, progress=False)
     pairs = topica.align_topics((council.topic_word, council.corpus.vocabulary), fit).aligned
-    with pytest.warns(UserWarning, match="shrunk towards zero"):
-        effects = topica.estimate_effect(fit, "~ year + party + region")
+    effects = topica.estimate_effect(fit, "~ year + party + region")
     table = effects.table.set_index(["topic", "term"])
     data = council.corpus.metadata[["year", "party", "region"]]
     design = pd.get_dummies(data).drop(

@@ -50,7 +50,7 @@ def test_unknown_groups_are_refused(fit, statements):
 
 def test_a_content_column_is_not_in_the_prior_on_shares(fit):
     with pytest.warns(UserWarning, match="did not include 'party'"):
-        topica.estimate_effect(fit, "~ party", num_samples=2)
+        topica.estimate_effect(fit, "~ party", method="composition", num_samples=2)
 
 
 def test_a_loose_tolerance_does_not_stop_before_a_group_s_word_is_learned(toy):

@@ -77,7 +77,7 @@ def test_a_covariate_s_unit_changes_only_its_coefficient(fitted, statements):
 
 
 def test_a_shuffled_covariate_is_rarely_significant_after_a_refit(fitted, statements):
-    """Only a gross failure shows in so few refits; benchmarks/effects.py measures the rate."""
+    """Only a gross failure shows in so few refits; benchmarks/calibration.py measures the rate."""
     rng, corpus, p_values = np.random.default_rng(0), statements.corpus, []
     for _ in range(4):
         shuffled = corpus.metadata.sample(frac=1, random_state=rng).set_axis(corpus.metadata.index)
@@ -86,24 +86,26 @@ def test_a_shuffled_covariate_is_rarely_significant_after_a_refit(fitted, statem
     assert np.mean(np.less(p_values, 0.05)) <= 0.1
 
 
-def test_global_uncertainty_gives_every_document_the_mean_covariance(fitted):
+def test_global_uncertainty_gives_every_document_the_mean_covariance(fitted, statements):
     from topica.analysis.effects import _with_mean_covariance
 
-    fit = fitted("STM")
+    fit = fitted("STM").model.fit(statements.corpus, method="svi")
     own = fit.draws(200)["logits"].var(0)
     pooled = _with_mean_covariance(fit).draws(200)["logits"].var(0)
     np.testing.assert_allclose(pooled.mean(0), own.mean(0), rtol=0.03)
     assert pooled.std(0).max() < 0.5 * own.std(0).min()
 
-    default, local = table(fit), table(fit, uncertainty="local")
-    assert default.equals(table(fit, uncertainty="global")) and not default.equals(local)
+    composed = functools.partial(table, fit, method="composition")
+    default, local = composed(), composed(uncertainty="local")
+    assert default.equals(composed(uncertainty="global")) and not default.equals(local)
     assert (abs(default["estimate"] - local["estimate"]) < default["se"]).all()
     with pytest.raises(ValueError, match="'global' or 'local'"):
         table(fit, uncertainty="Global")
 
 
 def test_dirichlet_shares_keep_their_own_uncertainty(fitted):
-    assert table(fitted("DMR")).equals(table(fitted("DMR"), uncertainty="local"))
+    composed = functools.partial(table, fitted("DMR"), method="composition")
+    assert composed().equals(composed(uncertainty="local"))
 
 
 def test_effects_are_seeded_bounded_and_alike_for_any_topics_asked(fitted):
@@ -117,7 +119,7 @@ def test_effects_are_seeded_bounded_and_alike_for_any_topics_asked(fitted):
     with pytest.raises(ValueError, match=r"'hillside'.*'Hillside'"):
         effects.contrast("region", "hillside", "Central")
     with pytest.warns(UserWarning, match="did not include 'member'"):
-        table(fit, "~ year + member")
+        table(fit, "~ year + member", method="composition")
 
 
 def test_transform_uses_the_frozen_design(fitted, statements, tmp_path):

@@ -76,7 +76,8 @@ def test_wordfish_agrees_with_quanteda(data_dir):
     fit = topica.Wordfish(anchors=(5, 4)).fit(corpus)
     reference = pd.read_csv(folder / "reference" / "wordfish_docs.csv")
     assert fit.positions["estimate"].corr(reference["theta"]) > 0.999
-    np.testing.assert_allclose(fit.positions["se"], reference["se"], rtol=0.1)
+    poisson = fit.positions["se"] / np.sqrt(fit.positions["dispersion"])
+    np.testing.assert_allclose(poisson, reference["se"], rtol=0.1)
     assert fit.score(corpus)["estimate"].corr(reference["theta"]) > 0.999
 
 

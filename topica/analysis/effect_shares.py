@@ -75,6 +75,6 @@ class Unshrunk:
             warn(
                 f"These topics share many words (their overlap is {overlap:.1f}, over "
                 f"{MOST_OVERLAP:g}), and a fit that is not sampled tends to set such topics too "
-                "far apart. Effects keep their sign, but may be understated by a third. Fit with "
-                "method='gibbs', or measure the loss with fit.self_check()."
+                "far apart, so effects may be understated by a third or more. Fit with "
+                "method='gibbs' before you report their size."
             )

@@ -1,5 +1,7 @@
 """One regression across seeds and numbers of topics."""
 
+import re
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +16,7 @@ from topica.analysis.effects import check_options, estimate_effect
 from topica.analysis.inputs import check_model_and_corpus, provenance
 from topica.analysis.similarity import resolve
 from topica.corpus import Corpus
-from topica.corpus.messages import some
+from topica.corpus.messages import some, warn
 from topica.display import cards
 from topica.fitted.fit import Fit
 from topica.fitted.intervals import interval_columns
@@ -128,11 +130,14 @@ def robustness(
     own = min(sizes, key=lambda k: abs(k - model.num_topics)), seeds[0]
     options: dict[str, Any] = {"link": link, "weights": weights, "cluster": cluster, "level": level}
     tables, order = {}, sorted(models, key=lambda run: run != own)
-    for run in tqdm(order, "robustness", disable=None if progress is None else not progress):
-        fit = models[run].fit(corpus, progress=False, **fit_options)
-        reference = fit if reference is None else reference
-        effects = estimate_effect(fit, formula, **options).table.query("term != 'Intercept'")
-        tables[run] = _match(reference, fit, effects, threshold)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        for run in tqdm(order, "robustness", disable=None if progress is None else not progress):
+            fit = models[run].fit(corpus, progress=False, **fit_options)
+            reference = fit if reference is None else reference
+            effects = estimate_effect(fit, formula, **options).table.query("term != 'Intercept'")
+            tables[run] = _match(reference, fit, effects, threshold)
+    _warn_once_each([str(warning.message) for warning in caught], len(models))
     assert reference is not None
     runs = pd.concat({run: tables[run] for run in models}, names=["num_topics", "seed", None])
     runs = runs.reset_index(["num_topics", "seed"]).sort_values("topic", kind="stable")
@@ -152,6 +157,15 @@ def _numbers(values: Any, name: str, least: int) -> list[int]:
     if len(set(numbers)) < len(numbers):
         raise ValueError(f"{name} repeats a number, which would count twice: {some(numbers, 20)}.")
     return numbers
+
+
+def _warn_once_each(messages: list[str], num_runs: int) -> None:
+    """Warnings that differ only in their numbers are one."""
+    kinds: dict[str, list[str]] = {}
+    for message in messages:
+        kinds.setdefault(re.sub(r"[\d., ]", "", message), []).append(message)
+    for first, *others in kinds.values():
+        warn(f"In {min(1 + len(others), num_runs)} of {num_runs} runs: {first}")
 
 
 def _match(reference: Fit, fit: Fit, effects: pd.DataFrame, threshold: float) -> pd.DataFrame:
