@@ -1,4 +1,4 @@
-"""LDA and PF on planted topics: in full batches, in minibatches, and through transform."""
+"""LDA and PF by SVI on planted topics: in full batches, in minibatches, and through transform."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ def council():
 
 @pytest.fixture(scope="module", params=[LDA, PF])
 def fit(request, council):
-    return request.param(6).fit(council.corpus)
+    return request.param(6).fit(council.corpus, method="svi")
 
 
 def matched(topics, reference):
@@ -39,7 +39,7 @@ def test_transform_of_the_training_texts_is_close_to_the_fitted_shares(fit, coun
 
 
 def test_each_seed_takes_its_own_path_to_the_planted_topics(fit, council):
-    others = [type(fit.model)(6, seed=seed).fit(council.corpus) for seed in (1, 2, 3)]
+    others = [type(fit.model)(6, seed=seed).fit(council.corpus, method="svi") for seed in (1, 2, 3)]
     assert len({f.history["objective"].iloc[0] for f in [fit, *others]}) == 4
     for other in others:
         assert matched(other.topic_word, council.topic_word)[1].max() < 0.2
@@ -47,7 +47,7 @@ def test_each_seed_takes_its_own_path_to_the_planted_topics(fit, council):
 
 def test_a_learned_prior_does_not_outweigh_short_documents():
     hard = topica.datasets.council(400, hard=True, seed=1)
-    fit = LDA(6).fit(hard.corpus)
+    fit = LDA(6).fit(hard.corpus, method="svi")
     assert fit.estimates["alpha"].sum() <= 1.42 * hard.corpus.counts.sum(1).mean() / 8
     planted = topica.Topics(hard.topic_word, hard.corpus.vocabulary)
     assert (
@@ -77,5 +77,5 @@ def test_a_short_last_batch_is_padded_and_rescaled(toy):
 
 
 def test_a_batch_larger_than_the_corpus_is_the_whole_corpus(toy):
-    whole, batched = (LDA(2).fit(toy, batch_size=size) for size in (None, 64))
+    whole, batched = (LDA(2).fit(toy, method="svi", batch_size=size) for size in (None, 64))
     np.testing.assert_array_equal(batched.doc_topic, whole.doc_topic)

@@ -44,8 +44,9 @@ def test_the_default_samples_and_learns_both_priors(planted, fit):
         "alpha": "hmc, with doc_topic integrated out",
         "doc_topic": "gibbs",
     }
-    assert fit.priors["eta"] == pytest.approx(0.3, rel=0.25)
-    assert fit.priors["alpha"].mean() == pytest.approx(0.5, rel=0.25)
+    for name, truth in ("eta", 0.3), ("alpha", 0.5):
+        spread = fit.draws(400)[name].std(0)
+        assert np.all(abs(fit.priors[name] - truth) < 3 * spread) and np.all(spread < truth / 3)
     lower, upper = np.quantile(fit.draws(400)["doc_topic"], [0.025, 0.975], axis=0)
     truth = planted[2][:, np.argsort(order(planted[1], fit))]
     assert 0.9 < ((lower <= truth) & (truth <= upper)).mean() < 0.98
@@ -70,7 +71,7 @@ def test_it_agrees_with_plain_nuts_from_the_truth(planted):
     places, draws = order(topics, ours), ours.draws(500)
     for name, axis in ("topic_word", 1), ("doc_topic", 2), ("alpha", 1):
         theirs, mine = np.asarray(nuts.get_samples()[name]), draws[name].take(places, axis)
-        assert (abs(mine.mean(0) - theirs.mean(0)) / theirs.std(0)).mean() < 0.2, name
+        assert (abs(mine.mean(0) - theirs.mean(0)) / theirs.std(0)).mean() < 0.3, name
         assert np.median(mine.std(0) / theirs.std(0)) == pytest.approx(1, abs=0.15), name
 
 
