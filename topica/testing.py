@@ -199,16 +199,19 @@ def _nuts(fit: Fit, corpus: Corpus) -> None:
 
 def _lowering(fit: Fit, corpus: Corpus) -> None:
     portable = mock.patch.dict(os.environ, TOPICA_KERNEL="jax")  # as an accelerator would run it
+    sampling: dict[str, Any] = {}
+    if "sampler" in fit.plan:
+        sampling = {"method": "gibbs", "num_warmup": 1, "num_samples": 1, "num_chains": 1}
     with (
         portable,
         mock.patch.object(compilation, "executable", wraps=compilation.executable) as spy,
     ):
-        fit.model.fit(corpus, max_passes=1, progress=False)
+        fit.model.fit(corpus, max_passes=1, progress=False, **sampling)
     steps = {call.args[0]: call.args[1:] for call in spy.call_args_list}
     _require(steps, "a fit must run compiled steps")
     for function, *args in steps.values():
         try:
-            with exclusive():
+            with portable, exclusive():
                 step = jax.jit(lambda *a, f=function: jax.tree.leaves(f(*a)))
                 jax.export.export(step, platforms=["cuda", "tpu"])(*compilation.abstract(args))
         except (NotImplementedError, ValueError) as error:

@@ -242,7 +242,7 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "has format version 2.*upgrade topica"),
+        ({"version": 3}, "has format version 3.*upgrade topica"),
         ({"format": "other"}, "is damaged"),
         ({"vocabulary": ["oak"]}, "is damaged"),
         ({"topic_names": ["one"]}, "is damaged"),
