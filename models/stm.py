@@ -4,7 +4,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpyro
-import pandas as pd
 
 from topica import Admixture, Corpus, Docs, Model
 from topica.components import (
@@ -53,11 +52,7 @@ def stm(
 class STMFit(PrevalenceFit, ContentFit, CTMFit):
     """Only differences of logits are identified, so each row of `coefficients` sums to zero."""
 
-    @property
-    def coefficients(self) -> pd.DataFrame:
-        """As `PrevalenceFit.coefficients`, less each term's mean over the topics."""
-        table = super().coefficients
-        return table.sub(table.mean(axis=1), axis=0)
+    relative_coefficients = True
 
 
 class STM(Model):
