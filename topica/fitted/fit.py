@@ -268,8 +268,8 @@ class Fit(Topics):
         """Write one file, atomically, that `topica.load` opens without the corpus.
 
         It holds the ids, the covariates that the model read, and the text recipe: no text, and
-        of the counts only the total of each word and of each document. In a cluster, only
-        process 0 writes.
+        of the counts only the total of each word and of each document, and the few statistics that
+        results need. In a cluster, only process 0 writes.
         """
         storage.write(path, self._record, self.topic_names)
 
