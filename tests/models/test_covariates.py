@@ -103,6 +103,17 @@ def test_global_uncertainty_gives_every_document_the_mean_covariance(fitted, sta
         table(fit, uncertainty="Global")
 
 
+def test_a_sampled_prior_s_own_terms_are_composed_and_others_are_not(fitted):
+    fit = fitted("DMR")
+    for formula, is_modelled in ("~ party", True), ("~ party * year", False):
+        composed = table(fit, formula, method="composition", robust=True)
+        assert table(fit, formula).equals(composed) == is_modelled
+    clustered = table(fit, "~ party", cluster="member")
+    composed = table(fit, "~ party", cluster="member", method="composition")
+    assert clustered["estimate"].equals(composed["estimate"])
+    assert clustered["se"].mean() > composed["se"].mean()
+
+
 def test_dirichlet_shares_keep_their_own_uncertainty(fitted):
     composed = functools.partial(table, fitted("DMR"), method="composition")
     assert composed().equals(composed(uncertainty="local"))

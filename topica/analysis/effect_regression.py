@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +29,11 @@ class Pooled:
     @property
     def failed(self) -> bool:
         return bool(np.isnan(self.mean).any())
+
+    def with_wider_within(self, other: Pooled) -> Pooled:
+        """These results, with the `other`'s sampling covariance if that is the larger."""
+        is_wider = np.trace(other.within) > np.trace(self.within)
+        return replace(self, within=other.within) if is_wider else self
 
     def spread(self, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the standard error and degrees of freedom of each row of `gradients` (N, P)."""

@@ -51,9 +51,10 @@ def estimate_effect(
     metadata : DataFrame, optional
         Further columns, joined to the fit's documents by id.
     method : {"unshrunk", "composition"}
-        "unshrunk" regresses linear unbiased estimates of the (D, K) shares, so that effects have
-        their full size whatever the model's prior. "composition" regresses each posterior draw of
-        the shares and pools the results, as R stm does (Roberts, Stewart and Airoldi 2016).
+        "composition" regresses each posterior draw of the (D, K) shares and pools the results, as
+        R stm does (Roberts, Stewart and Airoldi 2016). That has its full size only in a sampled
+        fit whose prior has the formula's terms. "unshrunk" does the same in such a fit, and in any
+        other regresses linear unbiased estimates of the shares.
     topics : int, list or dict, optional
         The topics to report, by default all. An inner list is a sum of topics, as in
         ``[3, [0, 2]]``; a dict names the sums.
@@ -104,15 +105,21 @@ def estimate_effect(
             "them, and what is left of their shares is the prior's."
         )
     live, draws = [o for o in outcomes if o not in pooled], (int(num_samples), int(seed))
+    linear: dict[Outcome, Pooled] = {}
+    is_modelled = method == "unshrunk" and _is_modelled(fit, sample, regression)
     if unshrunk is not None:
-        pooled |= _regress_unshrunk(unshrunk, regression, live, sample.rows, *draws)
         unshrunk.warn_if_unidentified()
-    if rest := [o for o in live if o not in pooled or pooled[o].failed]:
+        if not is_modelled or cluster is not None:
+            linear = _regress_unshrunk(unshrunk, regression, live, sample.rows, *draws)
+    if not is_modelled:
+        pooled |= {outcome: result for outcome, result in linear.items() if not result.failed}
+    if rest := [outcome for outcome in live if outcome not in pooled]:
         source = _with_mean_covariance(fit) if uncertainty == "global" else fit
         pooled |= _compose(source, regression, rest, sample.rows, *draws)
-
-    composed = [name for name, o in shown.items() if o in rest and not pooled[o].failed]
-    if composed:
+    if is_modelled:
+        # The prior knows no clusters, so its draws hide part of the variance between them.
+        pooled |= {o: pooled[o].with_wider_within(result) for o, result in linear.items()}
+    elif composed := [name for name, o in shown.items() if o in rest and not pooled[o].failed]:
         _warn_of_shrinkage(fit, method, sample, composed if unshrunk else None)
     if not fit._has_uncertainty:
         known = "topic shares" if unshrunk is None else "topics' words"
@@ -125,6 +132,20 @@ def estimate_effect(
         )
     columns = sample.data[list(sample.design.columns)]
     return Effects(sample.design, columns, regression, pooled, shown, level, adjust, fit)
+
+
+def _is_modelled(fit: Any, sample: Sample, regression: Regression) -> bool:
+    """Whether the fit sampled a coefficient for every term, so that its draws are not shrunk.
+
+    Its topics have then seen the covariates, and could pass their noise on to a linear estimate.
+    """
+    if not getattr(fit, "_is_sampled", False) or sample.replaced & set(sample.design.columns):
+        return False
+    if (prior := getattr(fit, "_prior_design", None)) is None:
+        return False
+    prior = np.column_stack([np.ones(len(prior)), prior])[sample.rows]
+    residuals = regression.x - prior @ np.linalg.lstsq(prior, regression.x)[0]
+    return bool(np.linalg.norm(residuals) < 1e-4 * np.linalg.norm(regression.x))
 
 
 def _regress_unshrunk(

@@ -281,6 +281,17 @@ class Fit(Topics):
     def _is_sampled(self) -> bool:
         return self._record.diverging is not None
 
+    @property
+    def _prior_design(self) -> np.ndarray | None:
+        """The design matrices in the prior on the documents' shares, side by side: (D, P)."""
+        record = self._record
+        designs = [
+            covariate.encode(record.metadata)
+            for covariate in record.covariates.values()
+            if covariate.kind == "design" and set(covariate.columns) <= record.prior_columns
+        ]
+        return np.hstack(designs) if designs and record.parents is None else None
+
     def _task(self) -> Task:
         model = migrations.as_version(self.model, self._provenance["programs"])
         return model._task(self._stats)  # type: ignore[no-any-return]

@@ -3,18 +3,27 @@
 A document's word frequencies f have the mean ``shares @ topics``, so ``f @ A.T`` is unbiased for
 any A with ``A @ topics.T = I`` (Arora, Ge, Koehler, Ma and Moitra 2016). One document's estimate is
 noisy and may leave [0, 1], but a regression on them has its full size.
+
+The topics were fitted to these same words, and smoothed, which would inflate effects where words
+are rare. So A is calibrated: the tokens that the fit gives to topic k have the mean estimate e_k.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from topica.corpus import Corpus, passages
 from topica.corpus.storage import mapped
 from topica.fitted import parts
 from topica.fitted.adapters import ROWS_AT_ONCE
+from topica.fitted.record import Record
 from topica.fitted.topics import Topics
 from topica.inference.tracing.plan import Plan
+
+MOST_WORK = 2e9  # non-zeros times topics; a larger corpus is calibrated on a sample
+CELLS_AT_ONCE = 2**17  # non-zeros times topics, which then stay in the cache
 
 
 def on_used_words(topic_word: np.ndarray, word_counts: np.ndarray) -> np.ndarray:
@@ -46,7 +55,30 @@ def estimate_shares(fit: Any, rows: Corpus, plan: Plan) -> np.ndarray | None:
             return None
         codes, topics = wordings
     prevalence, dead = record.doc_topic.mean(0), Topics._dead(fit)
-    sides: list[tuple[np.ndarray, np.ndarray]] = [(np.arange(shape[0]), record.word_counts)]
+    stride, mixing = 1 + int(rows._rows.nnz * shape[1] / MOST_WORK), np.zeros((shape[1], shape[1]))
+    tokens = np.zeros(shape[1])
+    for members, own in _alike(record, codes, topics):
+        inverse = np.ascontiguousarray(left_inverse(own, prevalence, dead).T)
+        for chunk in _chunks(members):
+            counts = sparse.csr_array(rows._rows[chunk])
+            shares[chunk] = counts @ inverse / np.maximum(record.lengths[chunk, None], 1e-300)
+            parents = chunk if record.parents is None else record.parents[chunk]
+            given = _expected_counts(counts[::stride], record.doc_topic[parents[::stride]], own)
+            mixing, tokens = mixing + given @ inverse, tokens + given.sum(1)
+            mapped.release(shares, record.doc_topic)
+    calibration = np.linalg.pinv(mixing / np.maximum(tokens, 1e-300)[:, None] * ~dead[:, None])
+    for chunk in _chunks(np.arange(shape[0])):
+        has_words = record.lengths[chunk, None] > 0
+        shares[chunk] = np.where(has_words, shares[chunk] @ calibration, prevalence) * ~dead
+        mapped.release(shares)
+    return passages.pooled(shares, record.parents, record.lengths).astype(np.float32, copy=False)
+
+
+def _alike(
+    record: Record, codes: np.ndarray, topics: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows of each group, in each of any stacked corpora, and their topics (K, V)."""
+    sides: list[tuple[np.ndarray, np.ndarray]] = [(np.arange(len(codes)), record.word_counts)]
     if record.corpus_recipes:  # each corpus's documents have only its words
         words = np.arange(len(record.vocabulary))
         sides = [
@@ -55,15 +87,31 @@ def estimate_shares(fit: Any, rows: Corpus, plan: Plan) -> np.ndarray | None:
         ]
     for members, word_counts in sides:
         for code in np.unique(codes[members]):
-            inverse = left_inverse(on_used_words(topics[code], word_counts), prevalence, dead)
-            inverse = np.ascontiguousarray(inverse.T)
-            own = members[codes[members] == code]
-            for chunk in np.array_split(own, 1 + len(own) // ROWS_AT_ONCE):
-                lengths = record.lengths[chunk, None]
-                found = rows._rows[chunk] @ inverse / np.where(lengths > 0, lengths, 1)
-                shares[chunk] = np.where(lengths > 0, found, prevalence * ~dead)
-                mapped.release(shares)
-    return passages.pooled(shares, record.parents, record.lengths).astype(np.float32, copy=False)
+            yield members[codes[members] == code], on_used_words(topics[code], word_counts)
+
+
+def _chunks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)
+
+
+def _expected_counts(counts: Any, shares: np.ndarray, topics: np.ndarray) -> np.ndarray:
+    """Each word's tokens in each topic, (K, V), given the documents' shares (n, K)."""
+    left, right = shares.astype(np.float32), np.ascontiguousarray(topics.T, np.float32)
+    docs, step = (
+        np.repeat(np.arange(len(left)), np.diff(counts.indptr)),
+        1 + CELLS_AT_ONCE // len(topics),
+    )
+    rates = np.empty(counts.nnz, np.float32)
+    for start in range(0, counts.nnz, step):
+        span = slice(start, start + step)
+        rates[span] = np.einsum(
+            "nk,nk->n", left.take(docs[span], 0), right.take(counts.indices[span], 0)
+        )
+    ratios = np.divide(counts.data, rates, out=np.zeros(counts.nnz), where=rates > 0)
+    return (
+        topics
+        * (sparse.csr_array((ratios, counts.indices, counts.indptr), counts.shape).T @ shares).T
+    )
 
 
 def _topics_by_group(fit: Any) -> tuple[np.ndarray, np.ndarray] | None:
