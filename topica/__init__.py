@@ -14,14 +14,18 @@ if TYPE_CHECKING:
     from topica import testing as testing
     from topica.analysis import Manifest as Manifest
     from topica.analysis import align_topics as align_topics
+    from topica.analysis import check_residuals as check_residuals
+    from topica.analysis import coding_sheet as coding_sheet
     from topica.analysis import coherence as coherence
     from topica.analysis import compare as compare
     from topica.analysis import coverage as coverage
     from topica.analysis import diversity as diversity
     from topica.analysis import ensemble as ensemble
     from topica.analysis import exclusivity as exclusivity
+    from topica.analysis import intrusion_tasks as intrusion_tasks
     from topica.analysis import perplexity as perplexity
     from topica.analysis import record_fit as record_fit
+    from topica.analysis import score_intrusion as score_intrusion
     from topica.analysis import search_k as search_k
     from topica.analysis.effects import estimate_effect as estimate_effect
     from topica.catalog import list_models as list_models
@@ -41,6 +45,7 @@ if TYPE_CHECKING:
     from topica.loading import load as load
     from topica.models import *  # noqa: F403
     from topica.reports.page import Report as Report
+    from topica.reports.regression import regression_table as regression_table
     from topica.reports.tables import export as export
 else:
     from topica import lazy

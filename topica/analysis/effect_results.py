@@ -48,7 +48,7 @@ class Effects:
         self._design, self._data, self._pooled, self._shown = design, data, pooled, shown
         self._level, self._adjust = level, adjust
         self._link, self._basis = regression.link, regression.basis
-        self._weights = regression.weights
+        self._weights, self._regression = regression.weights, regression
         change = design.to_original @ regression.basis
         self.table = self._tests(
             pd.DataFrame({"term": design.names}),
@@ -75,12 +75,13 @@ class Effects:
 
     def _named(self) -> pd.DataFrame:
         """`table`, with each topic's name beside its number."""
-        names = self._fit.topic_names
         table = self.table.copy()
-        table.insert(
-            1, "name", [" + ".join(names[k] for k in self._shown[t]) for t in table["topic"]]
-        )
+        table.insert(1, "name", self._names(table))
         return table
+
+    def _names(self, table: pd.DataFrame) -> list[str]:
+        names = self._fit.topic_names
+        return [" + ".join(names[k] for k in self._shown[t]) for t in table["topic"]]
 
     def predict(self, grid: Grid = ()) -> pd.DataFrame:
         """Predict each topic's mean share on a grid of covariate values.
@@ -97,7 +98,8 @@ class Effects:
         Returns
         -------
         DataFrame
-            `topic`, the grid's columns, `estimate`, `se`, `lower` and `upper`, all as shares.
+            `topic`, the grid's columns, `estimate`, `se`, `lower` and `upper`, all as shares,
+            and `topic_name`.
         """
         points = grid_points(grid, self._design, self._data)
         frames = {}
@@ -109,7 +111,7 @@ class Effects:
                 margin = margin / (share * (1 - share))
                 lower, upper = expit(logit(share) - margin), expit(logit(share) + margin)
             frames[outcome] = {"estimate": share, "se": se, "lower": lower, "upper": upper}
-        return self._stack(_labels(points), frames)
+        return self._stack(_labels(points), frames).assign(topic_name=self._names)
 
     def contrast(self, column: str, a: Any, b: Any, *, by: Grid = ()) -> pd.DataFrame:
         """Estimate the mean share with `column` set to `a`, minus that with it set to `b`.
@@ -125,7 +127,8 @@ class Effects:
         Returns
         -------
         DataFrame
-            `topic`, the moderators, and the remaining columns of `table`, as differences in shares.
+            `topic`, the moderators, and the remaining columns of `table`, as differences in shares,
+            and `topic_name`.
         """
         a, b = axis(column, [a, b], self._design, self._data)
         if a == b:
@@ -135,7 +138,7 @@ class Effects:
             raise ValueError(f"{column!r} cannot moderate its own contrast; remove it from by=.")
         at_a, at_b = (self._shares([p | {column: value} for p in points]) for value in (a, b))
         differences = {o: (at_a[o][0] - at_b[o][0], at_a[o][1] - at_b[o][1]) for o in at_a}
-        return self._tests(_labels(points), differences)
+        return self._tests(_labels(points), differences).assign(topic_name=self._names)
 
     def _shares(self, points: list[dict[str, Any]]) -> dict[Outcome, tuple[np.ndarray, np.ndarray]]:
         """Return each outcome's mean share at each point (N,), and its gradient (N, P)."""

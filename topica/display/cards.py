@@ -10,7 +10,9 @@ import pandas as pd
 # What can open inline markup, a table cell, a formula or an automatic link. Inside a word, `_`
 # is inert in CommonMark, which keeps n-grams readable.
 _MARKUP = re.compile(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.", re.IGNORECASE)
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# Only where it could open an entity, a tag or a quotation, so that "R&D" and "p < 0.05" stay so.
+_HTML = re.compile(r"&(?=#?\w+;)|<(?=\S)|^>")
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ def to_html(card: Card) -> str:
 
 def to_markdown(card: Card) -> str:
     """The card as GitHub-flavoured Markdown."""
-    blocks = [f"## {card.title}", *map(_escape, card.paragraphs)]
+    blocks = [f"## {card.title}", *map(escape_markdown, card.paragraphs)]
     for caption, headings, rows in card.filled_tables():
-        lines = [headings, ["---"] * len(headings), *(map(_escape, row) for row in rows)]
+        lines = [headings, ["---"] * len(headings), *(map(escape_markdown, row) for row in rows)]
         blocks += [f"### {caption}", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
     return "\n\n".join(blocks) + "\n"
 
@@ -88,5 +90,5 @@ def topic_labels(names: Sequence[str], words: Sequence[Sequence[str]]) -> list[s
     ]
 
 
-def _escape(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES)
+def escape_markdown(text: str) -> str:
+    return _HTML.sub(lambda found: _ENTITIES[found[0]], _MARKUP.sub(r"\\\g<0>", text))

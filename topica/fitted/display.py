@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from topica.display import cards
+from topica.fitted.ranking import floor_ties, top_indices
 
 MAX_POSITIONS = 60  # as many rows as pandas shows
 
@@ -31,12 +34,35 @@ def card(fit: Any) -> cards.Card:
 
 
 def model_name(fit: Any) -> str:
-    return str(getattr(fit, "_provenance", {}).get("model", type(fit).__name__))
+    fitted = unmerged(fit)
+    name = str(getattr(fitted, "_provenance", {}).get("model", type(fitted).__name__))
+    return name if fitted is fit else f"{name} with merged topics"
+
+
+def unmerged(fit: Any) -> Any:
+    """The fit from which merged topics came; any other fit itself."""
+    return unmerged(fit._source) if hasattr(fit, "_source") else fit
 
 
 def given_names(fit: Any) -> list[str]:
     """Each topic's name, or nothing where it still has the default."""
     return ["" if name == f"topic_{k}" else name for k, name in enumerate(fit.topic_names)]
+
+
+def shown_words(fit: Any, n: int, by: str = "prob") -> list[list[str]]:
+    """`top_words` for a label: without the words that only the prior gives a topic.
+
+    Those are tied, so they would come in the vocabulary's order and look like findings. A signed
+    topic is labelled by its heaviest words of either sign.
+    """
+    vocabulary = fit.vocabulary
+    if fit._signed and by == "prob":
+        return [[vocabulary[j] for j in row] for row in top_indices(np.abs(fit.topic_word), n)]
+    top, ties = fit._top_columns(n, by), floor_ties(fit.topic_word)
+    return [
+        [vocabulary[j] for j in row if not tied[j] or tied[row].sum() == tied.sum()]
+        for row, tied in zip(top, ties, strict=True)
+    ]
 
 
 def flags(fit: Any) -> list[str]:

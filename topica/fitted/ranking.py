@@ -16,6 +16,11 @@ def top_indices(scores: np.ndarray, n: int) -> np.ndarray:
     return top
 
 
+def floor_ties(topic_word: np.ndarray) -> np.ndarray:
+    """(K, V): the words that lie at each topic's lowest probability, up to rounding."""
+    return topic_word <= 1.001 * topic_word.min(1, keepdims=True)
+
+
 def word_scores(topic_word: np.ndarray, by: str, word_counts: np.ndarray | None) -> np.ndarray:
     """Score every word in every topic.
 

@@ -1,7 +1,7 @@
 """The arrays of a fitted topic model, and the tables that can be read off them."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from numbers import Integral
 from typing import Any, cast
@@ -12,11 +12,12 @@ import pandas as pd
 import topica
 from topica.display import cards
 from topica.display.cards import printable
-from topica.fitted import checks, display
-from topica.fitted.ranking import cosine, top_indices, word_scores
+from topica.fitted import checks, display, documents, merging, word_topics
+from topica.fitted.ranking import RANKINGS, cosine, top_indices, word_scores
 
 DEAD_BELOW = 0.05  # of an even share 1 / K, so that it means the same at any K
 DUPLICATE_ABOVE = 0.9  # a cosine at which two topics' top words read as one list
+LEADING = "leading_topic"
 
 
 class Topics:
@@ -151,11 +152,18 @@ class Topics:
             Probability; a balance of frequency and exclusivity; probability over corpus
             frequency; or probability times its log ratio to the geometric mean over topics.
         """
-        check_count(n, "n")
-        if by in ("frex", "lift", "score"):
-            self._require_probabilities(f"by={by!r}")
-        scores = word_scores(self._topic_word, by, self._word_counts)
-        return [[self._vocabulary[j] for j in row] for row in top_indices(scores, n)]
+        return [[self._vocabulary[j] for j in row] for row in self._top_columns(n, by)]
+
+    def label_table(self, topics: Iterable[int | str] | None = None, *, n: int = 7) -> pd.DataFrame:
+        """By topic number: ``name``, and ``n`` words by ``prob``, ``frex``, ``lift`` and ``score``.
+
+        The rankings are those of `top_words`.
+        """
+        self._require_topics()
+        self._require_probabilities("label_table")
+        words = {by: list(map(", ".join, display.shown_words(self, n, by))) for by in RANKINGS}
+        table = pd.DataFrame({"name": self._topic_names, **words}).rename_axis("topic")
+        return table.loc[self._topic_numbers(topics)]
 
     def topic_table(
         self,
@@ -173,7 +181,7 @@ class Topics:
         topics : list of topic numbers or names, optional
             Rows to return, in this order. Their values are those of the full table.
         n, by
-            As in `top_words`.
+            As in `top_words`. A topic that has fewer words of its own lists only those.
         dead_below : float
             A topic is ``dead`` if its prevalence is under this fraction of an even share, 1/K,
             and it leads no document.
@@ -188,12 +196,13 @@ class Topics:
             are missing values.
         """
         original = self._duplicate_of(duplicate_above)
+        words = self.top_words(n, by) if self._signed else display.shown_words(self, n, by)
         dead = [None] * self.num_topics if self._doc_topic is None else self._dead(dead_below)
         table = pd.DataFrame(
             {
                 "name": self._topic_names,
                 "prevalence": self._prevalence(),
-                "top_words": [", ".join(words) for words in self.top_words(n, by)],
+                "top_words": list(map(", ".join, words)),
                 "dead": pd.array(dead, dtype="boolean"),
                 "duplicate": original >= 0,
                 "duplicate_of": pd.array([k if k >= 0 else None for k in original], dtype="Int64"),
@@ -203,11 +212,16 @@ class Topics:
         return table.loc[self._topic_numbers(topics)]
 
     def doc_table(
-        self, topics: Iterable[int | str] | None = None, *, metadata: bool = False
+        self,
+        topics: Iterable[int | str] | None = None,
+        *,
+        metadata: bool = False,
+        leading: bool = False,
     ) -> pd.DataFrame:
         """Topic shares by document id, with one column a topic, under the topic's name.
 
-        With ``metadata=True`` the documents' other columns come first.
+        With ``metadata=True`` the documents' other columns come first. ``leading=True`` adds
+        ``leading_topic``: the name of each document's largest topic, out of all the fit's.
         """
         numbers = self._topic_numbers(topics)
         table = pd.DataFrame(
@@ -215,6 +229,11 @@ class Topics:
             index=self._doc_ids,
             columns=[self._topic_names[k] for k in numbers],
         )
+        if leading:
+            if LEADING in table:
+                raise ValueError(f"A topic is named {LEADING!r}, as the new column is; rename it.")
+            largest = np.abs(self._require_doc_topic("doc_table")).argmax(1)
+            table.insert(0, LEADING, pd.Categorical.from_codes(largest, self.topic_names))
         if not isinstance(metadata, bool):
             raise TypeError("metadata is True or False. To add a frame, use doc_table().join(df).")
         if not metadata or self._metadata is None:
@@ -223,12 +242,56 @@ class Topics:
             raise ValueError(f"{both} name both topics and metadata columns; rename the topics.")
         return pd.concat([self._metadata, table], axis=1)
 
-    def top_documents(self, topic: int | str, n: int = 10) -> pd.DataFrame:
-        """The ``n`` documents with the largest ``share`` of a topic, indexed by id."""
+    def top_documents(self, topic: int | str, n: int = 10, *, corpus: Any = None) -> pd.DataFrame:
+        """The ``n`` documents with the largest ``share`` of a topic, indexed by id.
+
+        Given the fitted ``corpus`` (or dict of corpora), the table adds each document's ``text``
+        and metadata, and skips one that has the same counted words as one above it.
+        """
         check_count(n, "n")
+        self._require_topics()
         shares = self._require_doc_topic("top_documents")[:, self.topic_number(topic)]
-        rows = top_indices(shares[None], n)[0]
-        return pd.DataFrame({"share": shares[rows]}, index=self._doc_ids[rows])
+        source = None if corpus is None else documents.Documents(self, corpus)
+        rows = top_indices(shares[None], n)[0] if source is None else source.leading(shares, n)
+        table = pd.DataFrame({"share": shares[rows]}, index=self._doc_ids[rows])
+        return table if source is None else source.describe(table, rows)
+
+    def word_topics(self, corpus: Any, doc_id: Any) -> pd.DataFrame:
+        """Each counted token of a fitted document, in order, with its probability of each topic.
+
+        That is ``doc_topic[d, k] * topic_word[k, w]`` over its sum, with the topics of the
+        document's own group or time where the model has them. A notebook shows the text, with
+        each word coloured by its likeliest topic.
+
+        Returns
+        -------
+        DataFrame (N, K)
+            Indexed by word, with a column for each topic. A corpus of counts has no order, and
+            gives each distinct word once.
+        """
+        self._require_topics()
+        self._require_probabilities("word_topics")
+        self._require_doc_topic("word_topics")
+        return word_topics.table(self, documents.Documents(self, corpus), doc_id)
+
+    def merge_topics(
+        self, groups: Iterable[Iterable[int | str]] | Mapping[str, Iterable[int | str]]
+    ) -> "MergedTopics":
+        """New topics, in which each group is one. The analyses, figures and report all take them.
+
+        A group's shares are added, and its words are averaged with each topic's tokens as weights,
+        in the estimate and in each posterior draw. It takes the place of its lowest number, and
+        later topics move up.
+
+        Parameters
+        ----------
+        groups : list or dict of lists of topic numbers or names
+            As in ``[[0, 3], [5, 7]]``. A dict's keys name the merged topics.
+        """
+        self._require_topics()
+        self._require_probabilities("merge_topics")
+        self._require_doc_topic("merge_topics")
+        return MergedTopics(self, groups)
 
     def summary(self, n: int = 8) -> str:
         """A plain-text overview: each topic's number, name, prevalence, top words and flags."""
@@ -253,20 +316,25 @@ class Topics:
         path: str | os.PathLike[str] | None = None,
         *,
         corpus: Any = None,
+        effects: Any = None,
         title: str | None = None,
     ) -> "topica.Report":
         """An explorable page that works offline. It shows in a notebook, and is saved to ``path``.
 
         Given the fitted ``corpus`` (or dict of corpora), the page quotes each topic's top
-        documents, with their ids and metadata.
+        documents, with their ids and metadata. It shows prevalence by the covariates of
+        ``effects``, a result of `estimate_effect`; by default by the model's own.
         """
-        report = topica.Report(self, corpus=corpus, title=title)
+        report = topica.Report(self, corpus=corpus, effects=effects, title=title)
         if path is not None:
             report.save(path)
         return report
 
     def to_pyldavis(self) -> dict[str, Any]:
-        """The arguments of ``pyLDAvis.prepare``, set so that topics keep their numbers."""
+        """The arguments of ``pyLDAvis.prepare``. Topics keep their order: topic k is its k + 1.
+
+        pyLDAvis's page counts from 1, and told to count from 0 it marks the wrong circles.
+        """
         self._require_topics()
         self._require_probabilities("pyLDAvis")
         shares = self._require_doc_topic("pyLDAvis")
@@ -279,7 +347,7 @@ class Topics:
             "vocab": self.vocabulary,
             "term_frequency": self._word_counts.copy(),
             "sort_topics": False,
-            "start_index": 0,
+            "start_index": 1,
         }
 
     def __repr__(self) -> str:
@@ -298,6 +366,12 @@ class Topics:
         except TypeError:
             return False
         return True
+
+    def _top_columns(self, n: int, by: str) -> np.ndarray:
+        check_count(n, "n")
+        if by in ("frex", "lift", "score"):
+            self._require_probabilities(f"by={by!r}")
+        return top_indices(word_scores(self._topic_word, by, self._word_counts), n)
 
     def _topic_draws(
         self, num_samples: int, seed: int
@@ -359,6 +433,45 @@ class Topics:
                 f"{purpose} needs word probabilities, and these topics are signed weights, as in "
                 "LSA. Use a model with probabilities, such as LDA or NMF."
             )
+
+
+class MergedTopics(Topics):
+    """What `Topics.merge_topics` returns. It keeps the fit that it came from, for its draws.
+
+    Attributes
+    ----------
+    members : list of K lists of int
+        The original numbers of each topic's parts.
+    """
+
+    def __init__(self, source: Topics, groups: Any) -> None:
+        self._source = source
+        self.members, names = merging.partition(source, groups)
+        topic_word, doc_topic = self._merged(source.topic_word, source.doc_topic)
+        super().__init__(
+            topic_word,
+            source.vocabulary,
+            doc_topic,
+            doc_ids=source.doc_ids,
+            topic_names=names,
+            word_counts=source._word_counts,
+            lengths=source._lengths,
+            metadata=source._metadata,
+        )
+        self._has_uncertainty, self._prior_columns = source._has_uncertainty, source._prior_columns
+        self._recipe = getattr(source, "_recipe", None)
+
+    def transform(self, new: Any, **options: Any) -> np.ndarray:
+        """Merged shares of new documents, (N, K), as in `Fit.transform`."""
+        if not hasattr(self._source, "transform"):
+            raise TypeError("These topics came from arrays, so they cannot transform documents.")
+        return merging.add_shares(self._source.transform(new, **options), self.members)
+
+    def _merged(self, topic_word: np.ndarray, doc_topic: Any) -> tuple[np.ndarray, np.ndarray]:
+        return merging.merge(topic_word, doc_topic, self._source._lengths, self.members)
+
+    def _topic_draws(self, num_samples: int, seed: int) -> Iterator[tuple[np.ndarray, Any]]:
+        return (self._merged(*draw) for draw in self._source._topic_draws(num_samples, seed))
 
 
 def as_topics(fit: Any, name: str = "fit") -> Topics:

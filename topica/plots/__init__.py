@@ -1,6 +1,7 @@
 """Figures of fits and analyses. Each takes ``ax=``, returns the axes, and keeps its `data`.
 
-matplotlib loads with the first figure, and its global settings are never changed.
+They are one column of a journal wide. matplotlib loads with the first figure, and its global
+settings are never changed.
 """
 
 from topica.plots.comparisons import alignment

@@ -8,7 +8,9 @@ from topica.analysis.comparison import Comparison
 from topica.display.cards import topic_labels
 from topica.fitted.topics import Topics
 from topica.plots import style
+from topica.plots.lettering import SMALL, plain
 
+_SIDE = 0.39  # of the width, for each fit's labels
 _LINKS = {
     "matched": (style.BLUE, "-"),
     "drifted": (style.RED, "--"),
@@ -37,29 +39,32 @@ def alignment(comparison: Comparison, *, ax: Any = None) -> Any:
     table["similarity"] = [comparison.similarity[i, j] for i, j, _ in links]
 
     left, right = a + comparison.unmatched_a, b + comparison.unmatched_b
-    size, props = max(len(left), len(right)), style.plain()
-    ax = style.axes(ax, 1 + 0.22 * max(size, 4), style.WIDE)
+    size, width = max(len(left), len(right)), style.room(ax)[0]
+    ax, ruler, wrapped = style.row_layout(ax, size, style.TWO_LINES)
     lines = {}
     for i, j, kind in links:
         colour, dashes = _LINKS[kind]
-        (lines[kind],) = ax.plot([0, 1], [left.index(i), right.index(j)], dashes, color=colour)
-    box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        rows = left.index(i), right.index(j)
+        (lines[kind],) = ax.plot([0, 1], rows, dashes, color=colour, linewidth=0.9)
+    box, small = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}, plain(SMALL)
     for row, value in enumerate(table["similarity"][: len(a)]):
-        ax.text(0.5, row, f"{value:.2f}", ha="center", va="center", bbox=box, **props)
+        ax.text(0.5, row, f"{value:.2f}", ha="center", va="center", bbox=box, **small)
     for x, side, order in zip((0, 1), comparison._sides, (left, right), strict=True):
         labels = _labels(side)
-        ax.plot([x] * len(order), range(len(order)), "o", color="0.2", markersize=3)
-        beside = {"xytext": (12 * x - 6, 0), "textcoords": "offset points", "va": "center"}
+        ax.plot([x] * len(order), range(len(order)), "o", color="0.2", markersize=2)
+        beside = {"xytext": (8 * x - 4, 0), "textcoords": "offset points", "va": "center"}
         for row, k in enumerate(order):
-            label = style.text(labels[k], 34)
-            ax.annotate(label, (x, row), ha=("right", "left")[x], **beside, **props)
-        ax.text(x, -0.9, "AB"[x], ha="center", va="center", **props)
-    ax.set(xlim=(-0.02, 1.02), ylim=(size - 0.5, -1.4))
+            label = ruler.wrap(labels[k], _SIDE * width - 0.12, wrapped)
+            ax.annotate(label, (x, row), ha=("right", "left")[x], **beside, **ruler.props)
+        ax.text(x, -1, "AB"[x], ha="center", va="center", **ruler.props)
+    # The labels lie inside the axes, so that the title and the legend have its whole width.
+    margin = _SIDE / (1 - 2 * _SIDE)
+    ax.set(xlim=(-margin, 1 + margin), ylim=(size - 0.5, -1.5))
     ax.set_axis_off()
+    style.finish(ax, table, title=f"Similarity ({comparison.metric})")
     if lines:
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3, "frameon": False}
-        ax.legend(lines.values(), lines, fontsize=style.FONT_SIZE, **below)
-    return style.finish(ax, table, title=f"Similarity ({comparison.metric})")
+        style.legend(ax, list(lines.values()), lines)
+    return ax
 
 
 def _labels(side: Any) -> list[str]:

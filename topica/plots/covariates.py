@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from topica.analysis.effect_results import Effects
-from topica.fitted.display import given_names
-from topica.plots import style
+from topica.analysis.effect_views import check_effects, chosen_outcomes, is_discrete
+from topica.plots import style, trends
 
 
 def effect(
@@ -15,53 +15,47 @@ def effect(
 ) -> Any:
     """Predicted topic shares against a column of the formula, with their intervals.
 
+    Predictions and intervals are cut off at 0 and 100%.
+
     Parameters
     ----------
     effects : the result of `estimate_effect`
     column : str
-        A factor gives a point for each level; a number or a date gives curves in bands.
+        A factor, or a number with two values, gives a point for each level. Any other number or
+        date gives curves in bands, with a panel for each topic.
     topics : list of topic numbers or names, optional
-        By default all of them as points, or the six most prevalent as curves (two with ``by``).
+        By default all of them as points, or the six most prevalent as curves.
     by : str, optional
-        A factor of the formula, for a curve at each of its levels.
+        A factor or a two-valued column of the formula, for points or a curve at each of its levels.
+    ax : Axes, optional
+        Curves share one axes if given one, and take a list with an axes for each topic.
     """
-    _check(effects)
-    factors = effects._design.factors
-    if by is not None and (column in factors or by not in factors):
+    check_effects(effects)
+    if by is not None and (by == column or not is_discrete(effects, by)):
+        able = [c for c in effects._design.columns if c != column and is_discrete(effects, c)]
         raise ValueError(
-            f"by= draws a number's curve at each level of a factor; the formula's factors are "
-            f"{list(factors)}."
+            f"by= takes another column of the formula that is a factor or has two values; here "
+            f"{able or 'there is none'}. To use a number's values as levels, write C({by}) in "
+            "the formula."
         )
-    table = effects.predict([column] if by is None else [by, column])
-    most = None if column in factors else style.MAX_CURVES if by is None else 2
-    table, labels = _select(effects, table, topics, most)
-    x, share = table.columns[2 if by is None else 3], f"Mean share ({_level(effects)})"
-    handles, names = [], []
-    if column in factors:
-        levels = list(table.groupby(x, sort=False, observed=True))
-        ax = style.row_axes(ax, list(labels.values()), max(style.ROW, 0.1 * len(levels) + 0.05))
-        for i, (level, part) in enumerate(levels):
-            offset = 0.7 * ((i + 0.5) / len(levels) - 0.5)
-            handles.append(style.intervals(ax, part, np.arange(len(part)) + offset, i))
-            names.append(level)
-        style.legend(ax, handles, names, column)
-        style.percent(ax.xaxis)
-        return style.finish(ax, table, share)
+    grid = [column] if by is None else [by, column]
+    table, points = trends.bounded(effects.predict(grid)), is_discrete(effects, column)
+    keys = list(table.columns[1 : 1 + len(grid)])  # as `predict` names them
+    # Bands that overlap hide each other, so one axes takes fewer topics.
+    most = 2 if by is not None and hasattr(ax, "spines") else style.MAX_CURVES
+    table, labels = _select(effects, table, topics, None if points else most)
+    share = f"Mean share ({_level(effects)})"
+    if points:
+        return _points(table, labels, keys, ", ".join(grid), share, ax)
 
-    ax, alone = style.axes(ax, width=style.WIDE), len(labels) == 1
-    for i, (topic, label) in enumerate(labels.items()):
+    x, curves = keys[-1], {}
+    for topic, label in labels.items():
         own = table[table["topic"] == topic]
-        parts = [(None, own)] if by is None else own.groupby(table.columns[2], sort=False)
-        for j, (level, part) in enumerate(parts):
-            handles.append(style.curve(ax, _drawable(part[x]), part, j if alone else i, j))
-            names.append(label if by is None else level if alone else f"{label[:30]}: {level}")
-    if by or not alone:
-        title = by if by and alone else style.some_of(len(labels), len(effects._shown))
-        style.legend(ax, handles, names, title)
-    style.curve_axis(ax, table[x])
-    style.percent(ax.yaxis)
+        parts = [(None, own)] if by is None else own.groupby(keys[0], sort=False, observed=True)
+        curves[label] = {level: (_drawable(part[x]), part) for level, part in parts}
     unit = " (days)" * pd.api.types.is_timedelta64_dtype(table[x])
-    return style.finish(ax, table, column + unit, share, next(iter(labels.values())) * alone)
+    note = style.some_of(len(labels), len(effects._shown)) * (topics is None)
+    return trends.draw(trends.Trends(curves, table, column + unit, share, by or "", note), ax)
 
 
 def contrast(
@@ -71,12 +65,12 @@ def contrast(
 
     Topics are sorted by the difference, unless ``topics`` lists them.
     """
-    _check(effects)
+    check_effects(effects)
     table, labels = _select(effects, effects.contrast(column, a, b), topics, None)
     if topics is None:
         table = table.sort_values("estimate", ascending=False, ignore_index=True)
     ax = style.row_axes(ax, [labels[topic] for topic in table["topic"]])
-    ax.axvline(0, color=style.GREY, linewidth=0.8)
+    ax.axvline(0, color=style.GREY, linewidth=0.6)
     style.intervals(ax, table, range(len(table)))
     ax.xaxis.set_major_formatter(lambda value, _: f"{round(100 * value, 8):g}")
     title = f"{column}: {a} minus {b}"
@@ -91,21 +85,42 @@ def word_contrast(
     if not hasattr(fit, "groups"):
         raise ValueError("This fit has no groups: give the model content='column'.")
     table = fit.word_contrast(topic, a, b, n).sort_values("log_ratio", ascending=False)
-    ax = style.row_axes(ax, list(table.index))
+    ax = style.row_axes(ax, list(table.index), below=style.legend_height([a, b], "Favoured by"))
     ratio, rows = table["log_ratio"].to_numpy(), np.arange(len(table))
     sides = (ratio > 0, style.BLUE), (ratio < 0, style.RED)
     bars = [ax.barh(rows[side], ratio[side], 0.7, color=colour) for side, colour in sides]
+    if {"lower", "upper"} <= set(table):
+        ax.hlines(rows, table["lower"], table["upper"], color="0.2", linewidth=0.6)
+    ax.axvline(0, color=style.GREY, linewidth=0.6)
+    title = style.topic_title(fit, fit.topic_number(topic))
+    style.finish(ax, table, "Log ratio of the word's probabilities", title=title)
     if len(table):
         style.legend(ax, bars, [a, b], "Favoured by")
-    ax.axvline(0, color=style.GREY, linewidth=0.8)
-    k = fit.topic_number(topic)
-    title = f"Topic {k} {given_names(fit)[k]}".rstrip()
-    return style.finish(ax, table, "Log ratio of the word's probabilities", title=title)
+    return ax
 
 
-def _check(effects: Any) -> None:
-    if not isinstance(effects, Effects):
-        raise TypeError(f"Pass the result of estimate_effect, not {type(effects).__name__}.")
+def _points(
+    table: pd.DataFrame, labels: dict[Any, str], keys: list[str], title: str, x: str, ax: Any
+) -> Any:
+    """A row for each topic and a colour for each level; or for one topic, a row for each level."""
+    levels = list(table.groupby(keys, sort=False, observed=True))
+    names = [", ".join(map(str, level)) for level, _ in levels]
+    if len(labels) == 1 and len(levels) > 2:
+        ax = style.row_axes(ax, names)
+        style.intervals(ax, table, range(len(table)))
+        style.finish(ax, table, x, title=next(iter(labels.values())))
+    else:
+        row, below = max(style.ROW, 0.06 * len(levels) + 0.06), style.legend_height(names, title)
+        ax, handles = style.row_axes(ax, list(labels.values()), row, below), []
+        for i, (_, part) in enumerate(levels):
+            offset = 0.7 * ((i + 0.5) / len(levels) - 0.5)
+            handles.append(style.intervals(ax, part, np.arange(len(part)) + offset, i))
+        style.finish(ax, table, x)
+        style.legend(ax, handles, names, title)
+    low, high = ax.get_xlim()
+    ax.set_xlim(max(low, 0), min(high, 1))
+    style.percent(ax.xaxis)
+    return ax
 
 
 def _level(effects: Effects) -> str:
@@ -120,17 +135,12 @@ def _select(
     effects: Effects, table: pd.DataFrame, topics: Any, most: int | None
 ) -> tuple[pd.DataFrame, dict[Any, str]]:
     """The rows of the chosen topics or sums of topics, in order, and a label for each."""
-    fit, shown = effects._fit, effects._shown
+    fit, shown, keys = effects._fit, effects._shown, chosen_outcomes(effects, topics)
     if topics is None:
         sizes = fit._prevalence()
-        keys = sorted(shown, key=lambda key: -sizes[list(shown[key])].sum())[:most]
-    else:
-        asked = topics if pd.api.types.is_list_like(topics) else [topics]
-        keys = [t if isinstance(t, str) and t in shown else fit.topic_number(t) for t in asked]
-        if not keys or not set(keys) <= set(shown):
-            raise ValueError(f"These effects cover the topics {list(shown)}, not {topics!r}.")
+        keys = sorted(keys, key=lambda key: -sizes[list(shown[key])].sum())[:most]
     known = style.topic_labels(fit)
-    labels = {key: known[key] if shown[key] == (key,) else str(key) for key in keys}  # type: ignore[index]
+    labels = {key: known[key] if shown[key] == (key,) else str(key) for key in keys}
     table = pd.concat([table[table["topic"] == key] for key in labels], ignore_index=True)
     table.insert(1, "topic_label", table["topic"].map(labels))
     return table, labels

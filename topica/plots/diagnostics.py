@@ -9,6 +9,7 @@ from topica.analysis.search import Search
 from topica.fitted.display import given_names
 from topica.fitted.topics import as_topics, check_count
 from topica.plots import style
+from topica.plots.lettering import FONT_SIZE, SMALL, plain
 
 _MEASURES = {
     "perplexity": "Held-out perplexity",
@@ -25,7 +26,8 @@ def trace(fit: Any, *, skip: int = 0, ax: Any = None) -> Any:
     if table.empty:
         raise ValueError(f"skip={skip} leaves nothing of the {len(fit.history)} passes.")
     ax = style.axes(ax)
-    ax.plot(table.index, table["objective"], color=style.BLUE, marker="." * (len(table) < 30))
+    marker = "." * (len(table) < 30)
+    ax.plot(table.index, table["objective"], color=style.BLUE, linewidth=1.1, marker=marker)
     style.curve_axis(ax, table.index)
     ax.yaxis.set_major_formatter("{x:,.8g}")
     return style.finish(ax, table, "Pass", "Objective (higher is better)", fit.stop_reason)
@@ -45,37 +47,37 @@ def search(result: Search, measure: str | None = None, *, ax: Any = None) -> Any
     if measure not in known:
         raise ValueError(f"measure={measure!r} cannot be drawn; use one of {', '.join(known)}.")
     ax = style.axes(ax)
-    ax.plot(table["k"], table[measure], marker="o", color=style.BLUE)
+    ax.plot(table["k"], table[measure], marker="o", color=style.BLUE, linewidth=1.1, markersize=3)
     ax.axvline(
         result.best_k, color=style.GREY, linestyle=":", label=f"recommended: {result.best_k}"
     )
     style.curve_axis(ax, table["k"])
     if len(table) <= 12:
         ax.set_xticks(table["k"])
-    ax.legend(frameon=False, fontsize=style.FONT_SIZE)
+    ax.legend(frameon=False, fontsize=FONT_SIZE)
     return style.finish(ax, table, "Number of topics", _MEASURES[measure])
 
 
 def quality(fit: Any, corpus: Any, *, measure: str = "npmi", n: int = 10, ax: Any = None) -> Any:
     """Each topic's `coherence` against its `exclusivity`. Good topics lie at the upper right.
 
-    Up to 12 topics are labelled with their names; more are drawn as their numbers alone.
+    Topics are drawn as their numbers. Up to 12 named topics are listed underneath.
     """
     fit = as_topics(fit)
     scores = {"coherence": coherence(fit, corpus, measure, n=n), "exclusivity": exclusivity(fit, n)}
     table = pd.DataFrame({"name": fit.topic_names, **scores})
-    few, names, props = len(table) <= 12, given_names(fit), style.plain(8)
-    ax = style.axes(ax, 4.2 if few else 6)
-    ax.scatter(
-        *scores.values(),
-        s=20 if few else 150,
-        color=style.BLUE,
-        alpha=1 if few else 0.2,
-        linewidths=0,
-    )
-    props |= {"xytext": (0, 4 * few), "ha": "center", "va": "bottom" if few else "center"}
+    named = [f"{k} {name}" for k, name in enumerate(given_names(fit)) if name]
+    named = named if len(named) <= 12 else []
+    ax = style.axes(ax, 3 + (style.legend_height(named) if named else 0))
+    ax.scatter(*scores.values(), s=90, color=style.BLUE, alpha=0.2, linewidths=0)
+    props = plain(SMALL) | {"ha": "center", "va": "center_baseline"}
     for k, point in enumerate(zip(*scores.values(), strict=True)):
-        label = style.text(f"{k} {names[k] * few}".rstrip(), 24)
-        ax.annotate(label, point, textcoords="offset points", **props)
-    ax.margins(0.1)
-    return style.finish(ax, table, f"Coherence ({measure.upper()})", "Exclusivity")
+        ax.annotate(str(k), point, **props)
+    ax.margins(0.08)
+    ax.locator_params(nbins=5)
+    style.finish(ax, table, f"Coherence ({measure.upper()})", "Exclusivity")
+    if named:
+        from matplotlib.lines import Line2D
+
+        style.legend(ax, [Line2D([], [], linestyle="")] * len(named), named)
+    return ax

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.analysis.similarity import leading_words
-from topica.fitted.display import given_names
+from topica.fitted.display import given_names, shown_words
 from topica.fitted.topics import check_count
-from topica.plots import style
+from topica.plots import style, trends
+from topica.plots.lettering import SMALL, Ruler
 
 MAX_ROWS = 150
+INDENT = 0.18  # inches for each level of a tree
 
 
 def word_evolution(fit: Any, topic: int | str, words: Any = None, *, ax: Any = None) -> Any:
@@ -24,30 +25,34 @@ def word_evolution(fit: Any, topic: int | str, words: Any = None, *, ax: Any = N
     if not (words := [words] if isinstance(words, str) else list(words)):
         raise ValueError("words is empty; leave it out to draw those that change most.")
     parts = {word: fit.word_evolution(k, word) for word in words}
-    ax, x = style.axes(ax), fit.times
+    ax, x = style.axes(ax, 2.3 + style.legend_height(words)), fit.times
     if not (pd.api.types.is_numeric_dtype(x) or isinstance(x, pd.DatetimeIndex)):
-        x = np.arange(len(x))
-        ax.set_xticks(x, [style.text(time, 16) for time in fit.times], **style.plain())
+        x, ruler, step = np.arange(len(x)), Ruler(), -(-len(x) // 5)
+        times = [ruler.wrap(time, style.room(ax)[0] / 7, 2) for time in fit.times[::step]]
+        ax.set_xticks(x[::step], times, **ruler.props)
     lines = [style.curve(ax, x, part, i) for i, part in enumerate(parts.values())]
-    style.legend(ax, lines, parts)
     style.curve_axis(ax, fit.times)
-    title = f"Topic {k} {given_names(fit)[k]}".rstrip()
-    table = pd.concat(parts, names=["word"])
-    return style.finish(ax, table, str(fit.times.name), "Probability (95% interval)", title)
+    ax.set_ylim(bottom=0)
+    table, title = pd.concat(parts, names=["word"]), style.topic_title(fit, k)
+    style.finish(ax, table, str(fit.times.name), "Probability (95% interval)", title)
+    style.legend(ax, lines, parts)
+    return ax
 
 
 def trajectory(fit: Any, topics: Any = None, *, ax: Any = None) -> Any:
-    """Topics' prevalence along a document, in 95% bands; by default of the six largest."""
+    """Topics' prevalence along a document, in 95% bands; by default of the six largest.
+
+    Each has a panel, unless ``ax`` is one axes for them all. It may also list one for each.
+    """
     style.require(fit, "trajectory_table", "NarrativeTM")
     numbers, labels = style.chosen(fit, topics, style.MAX_CURVES), style.topic_labels(fit)
     whole = fit.trajectory_table()
     parts = {k: whole.xs(k, level="topic") for k in numbers}
-    ax = style.axes(ax, width=style.WIDE)
-    lines = [style.curve(ax, part.index, part, i) for i, part in enumerate(parts.values())]
-    style.legend(ax, lines, [labels[k] for k in parts], style.some_of(len(parts), fit.num_topics))
-    style.percent(ax.yaxis)
+    curves = {labels[k]: {None: (part.index, part)} for k, part in parts.items()}
     table = pd.concat(parts, names=["topic"])
-    return style.finish(ax, table, "Position (0 is the start)", "Prevalence (95% interval)")
+    note = style.some_of(len(parts), fit.num_topics) * (topics is None)
+    x, y = "Position, from the start at 0", "Prevalence (95% interval)"
+    return trends.draw(trends.Trends(curves, table, x, y, note=note), ax)
 
 
 def positions(fit: Any, groups: Any = None, *, ax: Any = None) -> Any:
@@ -59,49 +64,49 @@ def positions(fit: Any, groups: Any = None, *, ax: Any = None) -> Any:
     table = fit.positions.sort_values("estimate", ascending=False)
     if groups is not None:
         table["group"] = _author_groups(fit, groups, table.index)
+    members = {} if groups is None else table.groupby("group", observed=True).indices
+    title = groups if isinstance(groups, str) else ""
     if len(table) <= MAX_ROWS:
-        ax = style.row_axes(ax, list(table.index), 0.16)
+        below = style.legend_height(list(members), title) if members else 0
+        ax = style.row_axes(ax, list(table.index), 0.13, below)
     else:
-        ax = style.axes(ax, 6)
+        ax = style.axes(ax, 4.5)
         ax.set(yticks=[], ylim=(1.02 * len(table), -0.02 * len(table)))
-    ax.axvline(0, color=style.GREY, linewidth=0.8)
-    if groups is None:
-        style.intervals(ax, table, range(len(table)))
-    else:
-        members = table.groupby("group", observed=True).indices
-        points = [style.intervals(ax, table.iloc[r], r, i) for i, r in enumerate(members.values())]
-        style.legend(ax, points, members, groups if isinstance(groups, str) else "")
-    return style.finish(ax, table, "Position (95% interval)")
+    ax.axvline(0, color=style.GREY, linewidth=0.6)
+    rows = list(members.values()) or [np.arange(len(table))]
+    points = [style.intervals(ax, table.iloc[own], own, i) for i, own in enumerate(rows)]
+    style.finish(ax, table, "Position (95% interval)")
+    if members:
+        style.legend(ax, points, members, title)
+    return ax
 
 
 def tree(fit: Any, *, n: int = 3, ax: Any = None) -> Any:
-    """HLDA's tree, from the root at the left: each topic's ``n`` top words and its documents."""
+    """HLDA's tree as an outline, from the root: each topic's ``n`` top words and its documents."""
     style.require(fit, "tree", "HLDA")
-    tops = [", ".join(top) for top in leading_words(fit, check_count(n, "n"))]
-    table = fit.tree.assign(name=fit.topic_names, top_words=tops)
+    tops = shown_words(fit, check_count(n, "n"))
+    table = fit.tree.assign(name=fit.topic_names, top_words=[", ".join(top) for top in tops])
     children = table.groupby("parent").groups
-    rows: dict[int, float] = {}
-    leaves: list[int] = []
 
-    def place(k: int) -> float:
-        if k not in children:
-            leaves.append(k)
-        below = [place(child) for child in children.get(k, [])] or [len(leaves) - 1]
-        rows[k] = (below[0] + below[-1]) / 2
-        return rows[k]
+    def descend(k: int) -> list[int]:
+        return [k, *(node for child in children.get(k, []) for node in descend(child))]
 
-    place(children[-1][0])
-    depth, names, props = table["level"].max() + 1, given_names(fit), style.plain(8)
-    ax = style.axes(ax, 0.4 + 0.45 * len(leaves), 2.3 * depth)
+    rows = {k: row for row, k in enumerate(descend(children[-1][0]))}
+    ax, ruler, lines = style.row_layout(ax, len(rows), style.TWO_LINES, -0.5)
+    width, names, small = style.room(ax)[0] - 0.15, given_names(fit), Ruler(SMALL)
     for k, node in enumerate(table.itertuples()):
         x, y = node.level, rows[k]
-        corner = [] if node.parent < 0 else [(x - 0.05, rows[node.parent])]
-        path = [*corner, (x - 0.05, y), (x + 0.95, y)]
-        ax.plot(*zip(*path, strict=True), color=style.BLUE, linewidth=1)
-        head = style.text(f"{k} {names[k]}".rstrip(), 24) + f" ({node.documents:,} documents)"
-        for line, lift, va in (head, 2, "bottom"), (style.text(tops[k], 36), -2, "top"):
-            ax.annotate(line, (x, y), (0, lift), textcoords="offset points", va=va, **props)
-    ax.set(xlim=(-0.1, depth), ylim=(len(leaves) - 0.5, -0.5))
+        corner = [] if node.parent < 0 else [(x - 0.6, rows[node.parent]), (x - 0.6, y)]
+        path = zip(*corner, (x + 0.4, y), strict=True)
+        ax.plot(*path, color=style.BLUE, linewidth=0.8, marker="o", markersize=3, markevery=[-1])
+        room, size = width - (x + 1) * INDENT, f" ({node.documents:,} documents)"
+        head = f"{k} {names[k] or ', '.join(tops[k])}"
+        head = ruler.wrap(head, room - ruler.width(size)) + size
+        ax.text(x + 0.8, y, head, va="center", **ruler.props)
+        if names[k] and lines > 1:
+            words = small.list_words(tops[k], room)
+            ax.text(x + 0.8, y + 0.45, words, va="center", color="0.25", **small.props)
+    ax.set_xlim(0, width / INDENT)
     ax.set_axis_off()
     return style.finish(ax, table)
 

@@ -1,4 +1,4 @@
-"""What all figures share: colours, sizes, labels that stay text, and their data."""
+"""What all figures share: colours, sizes for print, legends, and their data."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -7,23 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topica.analysis.similarity import leading_words
 from topica.corpus.storage import atomic
-from topica.display.cards import clipped, printable
-from topica.fitted.display import given_names
+from topica.fitted.display import given_names, shown_words
 from topica.fitted.topics import Topics
+from topica.plots.lettering import FONT_SIZE, SMALL, Ruler
 
 # Okabe and Ito's colour-blind-safe palette, less its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#777777"
 DASHES, MARKERS = ("-", "--", ":", "-."), "os^Dv<"
-WIDTH, ROW, FONT_SIZE = 6.5, 0.2, 9  # inches, inches, points
-WIDE = 8.0  # for a figure with topics' labels beside it
+# Inches: a column of a two-column journal, the text of its page, and a figure's axis and title.
+WIDTH, PAGE, MARGINS = 3.4, 9.0, 0.65
+ROW, TWO_LINES, LEAST_ROW = 0.15, 0.26, SMALL / 72
+LABELS = 0.46  # the most of a figure's width that its rows' labels take
 MAX_CURVES = 6
-_CJK_FONTS = (
-    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Micro Hei"),
-    *("PingFang SC", "Hiragino Sans GB", "Microsoft YaHei", "SimHei", "Arial Unicode MS"),
-)
+_DEFAULT_AXES = 0.775  # the share of its cell that matplotlib gives an axes before any layout
 
 
 def data(ax: Any) -> pd.DataFrame:
@@ -47,68 +45,132 @@ def save(ax: Any, path: str | os.PathLike[str], dpi: int = 300) -> None:
         )
     fonts: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
     with matplotlib.rc_context(fonts), atomic.replacing(path) as file:
-        ax.figure.savefig(file, format=suffix, dpi=dpi, bbox_inches="tight")
+        ax.figure.savefig(file, format=suffix, dpi=dpi, bbox_inches="tight", pad_inches=0.02)
 
 
-def axes(ax: Any, height: float = 3.6, width: float = WIDTH) -> Any:
-    if ax is None:
-        import matplotlib.pyplot as plt
+def figure(height: float) -> Any:
+    import matplotlib.pyplot as plt
 
-        ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
-    elif not hasattr(ax, "spines"):
-        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    # At matplotlib's usual 100 dots an inch, a notebook would blur print-sized text.
+    return plt.figure(figsize=(WIDTH, height), dpi=160, layout="constrained")
+
+
+def axes(ax: Any, height: float = 2.4) -> Any:
+    ax = figure(height).subplots() if ax is None else _checked(ax)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.tick_params(labelsize=FONT_SIZE)
+    ax.spines[:].set_linewidth(0.6)
+    ax.tick_params(labelsize=FONT_SIZE, width=0.6, length=2.5, pad=2)
+    ax.xaxis.get_offset_text().set_fontsize(FONT_SIZE)
     return ax
 
 
-def row_axes(ax: Any, labels: Sequence[Any], row: float = ROW) -> Any:
-    """Axes with one labelled row an item, the first at the top. They grow with the rows."""
-    ax = axes(ax, 1 + row * max(len(labels), 4))
-    ax.set_yticks(range(len(labels)), [text(label) for label in labels], **plain())
-    ax.set_ylim(len(labels) - 0.4, -0.6)
+def _checked(ax: Any) -> Any:
+    if not hasattr(ax, "spines"):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    return ax
+
+
+def room(ax: Any) -> tuple[float, float]:
+    """The width and height, in inches, that an axes has together with its labels."""
+    if ax is None:
+        return WIDTH, PAGE
+    width, height = _checked(ax).figure.bbox.size / ax.figure.dpi
+    if (cell := ax.get_subplotspec()) is None:
+        own = ax.bbox.size / ax.figure.dpi / _DEFAULT_AXES
+        return min(own[0], width), min(own[1], height)
+    rows, columns = cell.get_gridspec().get_geometry()
+    return width * len(cell.colspan) / columns, height * len(cell.rowspan) / rows
+
+
+def row_layout(ax: Any, count: int, wanted: float, below: float = 0) -> tuple[Any, Ruler, int]:
+    """Axes for `count` rows of up to `wanted` inches; a ruler for their labels; and their lines.
+
+    Rows shrink until a new figure fits on a page, which holds 100 of them. `below` is a legend's.
+    """
+    row = min(wanted, (room(ax)[1] - MARGINS - below) / max(count, 1))
+    ax = axes(ax, MARGINS + below + max(row, LEAST_ROW) * max(count, 4))
+    ax.set_ylim(count - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
-    if len(labels) > 40:  # a tall figure needs its scale at both ends
+    if count > 40:  # a tall figure needs its scale at both ends
         ax.tick_params(axis="x", top=True, labeltop=True)
+    return ax, Ruler(FONT_SIZE if row >= 0.12 else SMALL), 2 if row >= 0.9 * TWO_LINES else 1
+
+
+def row_axes(ax: Any, labels: Sequence[Any], row: float = ROW, below: float = 0) -> Any:
+    """Axes with one labelled row an item, the first at the top. Long labels wrap, or are cut."""
+    width, ruler = LABELS * room(ax)[0], Ruler()
+    if any(ruler.width(str(label)) > width for label in labels):
+        row = max(row, TWO_LINES)
+    ax, ruler, lines = row_layout(ax, len(labels), row, below)
+    shown = [ruler.wrap(label, width, lines) for label in labels]
+    ax.set_yticks(range(len(labels)), shown, linespacing=1, **ruler.props)
+    ax.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
     return ax
-
-
-def plain(size: float = FONT_SIZE) -> dict[str, Any]:
-    """Properties under which users' words are not read as markup, and Chinese ones have a font."""
-    from matplotlib import font_manager, rcParams
-
-    installed = set(font_manager.get_font_names())
-    family = [*rcParams["font.family"], *(name for name in _CJK_FONTS if name in installed)]
-    return {"parse_math": False, "usetex": False, "fontfamily": family, "fontsize": size}
-
-
-def text(value: Any, length: int = 48) -> str:
-    return clipped(printable(str(value)), length)
 
 
 def finish(ax: Any, table: pd.DataFrame, x: str = "", y: str = "", title: str = "") -> Any:
-    ax.set_xlabel(printable(x), **plain(FONT_SIZE + 1))
-    ax.set_ylabel(printable(y), **plain(FONT_SIZE + 1))
-    ax.set_title(text(title, 70), **plain(FONT_SIZE + 1))
+    """Label the axes, within the width that the rows' labels leave, and attach their numbers."""
+    ruler, (width, height) = Ruler(), room(ax)
+    lines = [line for label in ax.get_yticklabels() for line in label.get_text().split("\n")]
+    width -= 0.15 + min(max([0.4, *map(ruler.width, lines)]), LABELS * width)
+    ax.set_xlabel(ruler.wrap(x, width, 2), **ruler.props)
+    ax.set_ylabel(ruler.wrap(y, max(height - MARGINS, 1), 2), **ruler.props)
+    ax.set_title(ruler.wrap(title, width, 3), **ruler.props)
     ax._topica_data = table
     return ax
 
 
 def legend(ax: Any, handles: list[Any], labels: Iterable[Any], title: str = "") -> None:
+    """A legend under the x axis's label, flush right, so that it takes no width from the plot."""
+    from matplotlib.transforms import offset_copy
+
+    drop = 26 + 9 * ax.get_xlabel().count("\n") if ax.axison else 0
+    under = offset_copy(ax.transAxes, ax.figure, y=-drop, units="points")
+    place = {"loc": "upper right", "bbox_to_anchor": (1, 0), "bbox_transform": under}
+    _legend(ax, room(ax)[0], handles, list(labels), title, place)
+
+
+def shared_legend(fig: Any, handles: list[Any], labels: Iterable[Any], title: str) -> None:
+    """One legend over the panels of a figure that topica made."""
+    _legend(fig, WIDTH, handles, list(labels), title, {"loc": "outside upper center"})
+
+
+def legend_height(labels: Sequence[Any], title: str = "") -> float:
+    """The inches that a new figure needs for a legend."""
+    rows = -(-len(labels) // _legend_columns(labels, WIDTH))
+    return 0.1 + 0.135 * (rows + bool(title))
+
+
+def _legend_columns(labels: Sequence[Any], width: float) -> int:
+    ruler = Ruler()
+    widest = max(ruler.width(str(label)) for label in labels)
+    return int(np.clip(0.9 * width // (widest + 0.35), 1, len(labels)))
+
+
+def _legend(
+    owner: Any, width: float, handles: list[Any], labels: list[Any], title: str, place: dict
+) -> None:
+    ruler = Ruler()
     # The labels are set afterwards, since matplotlib drops one that starts with an underscore.
-    box = ax.legend(
+    box = owner.legend(
         handles,
         ["-"] * len(handles),
+        ncols=_legend_columns(labels, width),
         frameon=False,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
         alignment="left",
         fontsize=FONT_SIZE,
+        borderpad=0,
+        borderaxespad=0,
+        labelspacing=0.25,
+        handlelength=1.6,
+        handletextpad=0.4,
+        columnspacing=1,
+        **place,
     )
-    box.set_title(text(title))
-    box.get_title().set(**plain())
+    box.set_title(ruler.wrap(title, 0.9 * width))
+    box.get_title().set(**ruler.props)
     for entry, label in zip(box.get_texts(), labels, strict=True):
-        entry.set(text=text(label), **plain())
+        entry.set(text=ruler.wrap(label, 0.9 * width - 0.3), **ruler.props)
 
 
 def percent(axis: Any) -> None:
@@ -118,34 +180,42 @@ def percent(axis: Any) -> None:
 def intervals(ax: Any, table: pd.DataFrame, rows: Any, series: int = 0) -> Any:
     """A point at each `estimate`, on a line from `lower` to `upper`."""
     colour, marker = COLOURS[series % len(COLOURS)], MARKERS[series % len(MARKERS)]
-    ax.grid(axis="y", color="0.92", linewidth=0.6)
+    size = 2 if abs(np.diff(ax.get_ylim())[0]) > 40 else 3
+    ax.grid(axis="y", color="0.92", linewidth=0.5)
     ax.set_axisbelow(True)
-    ax.hlines(rows, table["lower"], table["upper"], color=colour, linewidth=1.2)
-    return ax.plot(table["estimate"], rows, marker, color=colour, markersize=4)[0]
+    ax.hlines(rows, table["lower"], table["upper"], color=colour, linewidth=size / 3)
+    return ax.plot(table["estimate"], rows, marker, color=colour, markersize=size)[0]
 
 
-def curve(ax: Any, x: Any, table: pd.DataFrame, series: int, dash: int = 0) -> Any:
+def curve(ax: Any, x: Any, table: pd.DataFrame, series: int) -> Any:
     """A line through each `estimate`, in a band from `lower` to `upper`."""
-    colour = COLOURS[series % len(COLOURS)]
-    dashes = DASHES[(dash + series // len(COLOURS)) % len(DASHES)]
-    ax.fill_between(x, table["lower"], table["upper"], color=colour, alpha=0.15, linewidth=0)
-    return ax.plot(x, table["estimate"], dashes, color=colour, linewidth=1.6)[0]
+    # Dashes tell the series apart in a journal that prints in grey.
+    colour, dashes = COLOURS[series % len(COLOURS)], DASHES[series % len(DASHES)]
+    ax.fill_between(x, table["lower"], table["upper"], color=colour, alpha=0.18, linewidth=0)
+    return ax.plot(x, table["estimate"], dashes, color=colour, linewidth=1.1)[0]
 
 
-def curve_axis(ax: Any, x: Any) -> None:
-    """Ticks that suit dates, and whole numbers such as years."""
+def curve_axis(ax: Any, x: Any, ticks: int = 5) -> None:
+    """About `ticks` ticks that suit dates, and whole numbers such as years."""
     from matplotlib import dates, ticker
 
     if pd.api.types.is_datetime64_any_dtype(x):
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    elif pd.api.types.is_integer_dtype(x):
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        locator = dates.AutoDateLocator(minticks=2, maxticks=max(ticks, 5))
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    elif pd.api.types.is_numeric_dtype(x):
+        whole = pd.api.types.is_integer_dtype(x)
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(ticks, integer=whole, steps=[1, 2, 5, 10]))
+        ax.ticklabel_format(axis="x", useOffset=False)
 
 
 def topic_labels(fit: Topics) -> list[str]:
     """Each topic's number, then its name, or without one its top three words."""
-    pairs = zip(given_names(fit), leading_words(fit, 3), strict=True)
-    return [f"{k} {name or ', '.join(top)}" for k, (name, top) in enumerate(pairs)]
+    pairs = zip(given_names(fit), shown_words(fit, 3), strict=True)
+    return [f"{k} {name or ', '.join(top)}".rstrip() for k, (name, top) in enumerate(pairs)]
+
+
+def topic_title(fit: Topics, k: int) -> str:
+    return f"Topic {k} {given_names(fit)[k]}".rstrip()
 
 
 def chosen(fit: Topics, topics: Any, most: int | None = None) -> list[int]:
@@ -158,7 +228,7 @@ def chosen(fit: Topics, topics: Any, most: int | None = None) -> list[int]:
 
 
 def some_of(shown: int, total: int) -> str:
-    return "Topic" if shown == total else f"{shown} of {total} topics"
+    return "" if shown == total else f"{shown} of {total} topics"
 
 
 def require(fit: Any, result: str, models: str) -> None:

@@ -13,14 +13,22 @@ from topica.corpus import Corpus
 from topica.corpus.storage import atomic
 from topica.display.cards import clipped
 from topica.fitted import display
-from topica.fitted.ranking import cosine, top_indices
+from topica.fitted.documents import Documents
+from topica.fitted.ranking import cosine, floor_ties, top_indices
 from topica.fitted.topics import Topics, as_topics
-from topica.reports.documents import top_documents
-from topica.reports.views import spaced, views
+from topica.reports.documents import MARKED, top_documents
+from topica.reports.prevalence import prevalence_views
+from topica.reports.views import positions, spaced, tree, views
+from topica.reports.word_index import word_index
 
 NUM_WORDS = 20
 WEIGHTS = np.linspace(0, 1, 21)  # the relevance slider's stops
-MAX_SEARCHED, MAX_TRACE = 50_000, 400
+MAX_TRACE = 400
+_VARIATIONAL = "Variational inference (SVI), which finds a close approximation to the posterior."
+_METHODS = {
+    "gibbs": "Gibbs sampling, which draws from the posterior, started from a variational fit.",
+    "nuts": "The No-U-Turn sampler (NUTS), which draws from the posterior.",
+}
 
 
 class Report:
@@ -32,15 +40,23 @@ class Report:
         The whole page. It loads nothing, so it works offline.
     """
 
-    def __init__(self, fit: Any, *, corpus: Any = None, title: str | None = None) -> None:
+    def __init__(
+        self, fit: Any, *, corpus: Any = None, effects: Any = None, title: str | None = None
+    ) -> None:
         import jinja2
 
         fit = fit if isinstance(fit, Topics) else as_topics(fit)
         if not isinstance(title, str | None):
             raise TypeError(f"title must be text, not {type(title).__name__}.")
-        data: dict[str, Any] = {"topics": [], "views": views(fit), "trace": _trace(fit)}
+        fitted, cautions = display.unmerged(fit), list[str]()
+        data: dict[str, Any] = {"topics": [], "views": views(fit), "trace": _trace(fitted)}
+        data |= {"positions": positions(fitted), "tree": tree(fit)}
         if fit._has_topics:
             data |= _topics(fit, corpus)
+            by_covariate, cautions = prevalence_views(fit, effects)
+            data["views"] = by_covariate + data["views"]
+        elif effects is not None:
+            raise ValueError("This fit has no topics, so effects= has nothing to show.")
         text = json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("topica.reports"),
@@ -50,8 +66,14 @@ class Report:
         self._title = title or f"{display.model_name(fit)} report"
         page = environment.get_template("report.html").render(
             title=self._title,
+            model=display.model_name(fit),
             sizes=fit._sizes(),
-            unconverged=not getattr(fit, "converged", True),
+            unconverged=not getattr(fitted, "converged", True),
+            cautions=cautions,
+            has_positions=bool(data["positions"]),
+            has_tree=bool(data["tree"]),
+            has_documents=corpus is not None,
+            marked=MARKED,
             facts=_stats(fit),
             has_topics=fit._has_topics,
             signed=fit._signed,
@@ -84,7 +106,7 @@ class Report:
 
 
 def _topics(fit: Topics, corpus: Any) -> dict[str, Any]:
-    documents = None if corpus is None else top_documents(fit, corpus)
+    documents = None if corpus is None else top_documents(fit, Documents(fit, corpus))
     words, sizes = [clipped(word, 60) for word in fit.vocabulary], fit._prevalence()
     weights = np.abs(fit.topic_word)
     tokens = _tokens_by_topic(fit)
@@ -94,26 +116,26 @@ def _topics(fit: Topics, corpus: Any) -> dict[str, Any]:
 
     scores = {} if fit._signed else {"exclusivity": exclusivity(fit).to_numpy()}
     if isinstance(corpus, Corpus) and corpus.num_words > 1:
-        scores["coherence (NPMI)"] = coherence(fit, corpus).to_numpy()
+        scores["coherence"] = coherence(fit, corpus).to_numpy()
     names, marks, places = display.given_names(fit), display.flags(fit), _map(fit)
+    tops, ties = display.shown_words(fit, 7), floor_ties(weights)
     topics = [
         {
             "name": clipped(names[k], 80),
             "flags": marks[k],
             "share": None if np.isnan(sizes[k]) else _short(sizes[k]),
             "at": places[k].round(4).tolist(),
-            "top": [words[j] for j in top_indices(weights[[k]], 5)[0]],
+            "top": [clipped(word, 60) for word in tops[k]],
             "words": [
                 [words[j], _short(fit.topic_word[k, j]), _short(overall[j])]
-                for j in _candidates(weights[k], overall, fit._signed)
+                for j in _candidates(weights[k], ties[k], overall, fit._signed)
             ],
-            "scores": [f"{name} {x[k]:.2f}" for name, x in scores.items() if np.isfinite(x[k])],
+            "scores": {name: _short(x[k]) for name, x in scores.items() if np.isfinite(x[k])},
             "documents": documents and documents[k],
         }
         for k in range(fit.num_topics)
     ]
-    index = _word_index(weights * tokens[:, None], overall, words)
-    return {"topics": topics, "index": index, "unindexed": len(words) - len(index)}
+    return {"topics": topics, "index": word_index(fit, weights * tokens[:, None], overall, words)}
 
 
 def _tokens_by_topic(fit: Topics) -> np.ndarray:
@@ -125,28 +147,16 @@ def _tokens_by_topic(fit: Topics) -> np.ndarray:
     return fit._lengths @ fit.doc_topic / fit._lengths.sum()
 
 
-def _candidates(topic: np.ndarray, overall: np.ndarray, signed: bool) -> np.ndarray:
+def _candidates(topic: np.ndarray, tied: np.ndarray, overall: np.ndarray, signed: bool) -> np.ndarray:
     """The words that lead at any stop of the slider, by relevance (Sievert and Shirley 2014)."""
     if signed:
         return top_indices(topic[None], NUM_WORDS)[0]
-    used = np.flatnonzero((topic > 0) & (overall > 0))
+    padding = tied & (len(topic) > NUM_WORDS)  # as in `shown_words`
+    used = np.flatnonzero((topic > 0) & (overall > 0) & ~padding)
     if not len(used):
         return used
     relevance = np.log(topic[used]) - np.outer(1 - WEIGHTS, np.log(overall[used]))
     return used[np.unique(top_indices(relevance, NUM_WORDS))]
-
-
-def _word_index(mass: np.ndarray, overall: np.ndarray, words: list[str]) -> list[list[Any]]:
-    """The commonest words, each followed by its leading topics and their percentages of it."""
-    columns = np.argsort(-overall, kind="stable")[:MAX_SEARCHED]
-    shares = mass[:, columns].T
-    shares = shares / np.maximum(shares.sum(1, keepdims=True), 1e-300)
-    leading = np.argsort(-shares, axis=1, kind="stable")[:, :5]
-    percents = (100 * np.take_along_axis(shares, leading, 1)).round().astype(int)
-    return [
-        [words[j], *(x for pair in zip(ks, ps, strict=True) if pair[1] for x in pair)]
-        for j, ks, ps in zip(columns, leading.tolist(), percents.tolist(), strict=True)
-    ]
 
 
 def _map(fit: Topics) -> np.ndarray:
@@ -169,25 +179,33 @@ def _trace(fit: Any) -> list[list[float]]:
 
 
 def _stats(fit: Any) -> dict[str, str]:
-    facts = {}
-    if made := provenance(fit):
+    facts, fitted = {}, display.unmerged(fit)
+    if made := provenance(fitted):
         settings = {**made["settings"], "seed": made["seed"]}
-        if made["built_in"] and "num_topics" not in fit.model.get_params():
+        if made["built_in"] and "num_topics" not in fitted.model.get_params():
             del settings["num_topics"]  # the program's, which the user did not choose
-        plan = fit.plan["route"]
         facts = {
-            "Status": fit.stop_reason,
+            "Model": display.model_name(fit),
+            "Method": _method(fitted, made["options"]["method"]),
+            "Status": fitted.stop_reason,
             "Settings": ", ".join(
                 f"{k}={clipped(repr(x), 80)}" for k, x in settings.items() if x is not None
             ),
-            "Method": made["options"]["method"].upper(),
-            "Routes": "; ".join(f"{site}: {route}" for site, route in plan.items()),
             "Made with": ", ".join(f"{name} {x}" for name, x in made["versions"].items()),
         }
     if fit._has_topics:
         marked = [f"{k} ({mark})" for k, mark in enumerate(display.flags(fit)) if mark]
         facts["Dead or duplicate topics"] = ", ".join(marked) or "none"
     return facts
+
+
+def _method(fit: Any, asked: str) -> str:
+    """What was run, which under "auto" is not known from what was asked."""
+    if fit._record.diverging is not None:
+        return _METHODS.get(asked, _METHODS["gibbs"])
+    if fit._has_uncertainty:
+        return _VARIATIONAL
+    return "Optimization, which finds the one best-fitting set of values."
 
 
 def _short(value: float) -> float:

@@ -8,23 +8,22 @@ import numpy as np
 from topica.display.cards import clipped
 from topica.fitted.ranking import top_indices
 
-NUM_WORDS, MAX_LEVELS, MAX_POSITIONS = 8, 24, 200
+NUM_WORDS, MAX_LEVELS, MAX_POSITIONS = 8, 24, 20_000
 View = dict[str, Any]
 
 
 def views(fit: Any) -> list[View]:
-    """Each has a `kind`, a `title`, a `note` and its `data`, by topic where it depends on one."""
-    makers: dict[str, Callable[[Any], View]] = {
-        "times": _time,
-        "groups": _groups,
-        "pole_words": _poles,
-        "positions": _positions,
-        "tree": _tree,
-        "trajectory": _trajectory,
-    }
+    """Each has a `kind`, a `title`, a `note`, and its `data` by topic."""
+    makers: list[tuple[str, Callable[[Any], View]]] = [
+        ("times", _changes),
+        ("times", _time),
+        ("groups", _groups),
+        ("pole_words", _poles),
+        ("trajectory_table", _trajectory),
+    ]
     # On the class first, so that a costly property is not computed twice.
     found = [
-        make(fit) for name, make in makers.items() if hasattr(type(fit), name) and _has(fit, name)
+        make(fit) for name, make in makers if hasattr(type(fit), name) and _has(fit, name)
     ]
     if hasattr(fit, "_record") and fit._record.corpus_recipes:
         found.append(_languages(fit))
@@ -62,8 +61,27 @@ def _time(fit: Any) -> View:
     rows, by_time = spaced(len(fit.times), MAX_LEVELS), fit.estimates["topic_word_by_time"]
     note = "The topic's likeliest words at each time." + _thinned(len(rows), len(by_time), "times")
     return _word_rows(
-        "Over time", note, list(fit.times[rows]), [_leading(fit, by_time[t]) for t in rows]
+        "Words over time", note, list(fit.times[rows]), [_leading(fit, by_time[t]) for t in rows]
     )
+
+
+def _changes(fit: Any) -> View:
+    """The words of `changing_words`, each with its first and last probability."""
+    ends = fit.estimates["topic_word_by_time"][[0, -1]].astype(float)
+    (first, last), words = ends / ends.sum(-1, keepdims=True), fit.vocabulary
+
+    def moved(k: int, gain: np.ndarray) -> list[list[str]]:
+        columns = [j for j in top_indices(gain[None], NUM_WORDS)[0] if gain[j] > 0]
+        return [[clipped(words[j], 40), f"{first[k, j]:.2%} to {last[k, j]:.2%}"] for j in columns]
+
+    start, end = (str(time).removesuffix(" 00:00:00") for time in fit.times[[0, -1]])
+    return {
+        "kind": "words",
+        "title": "Words that rose and fell",
+        "note": f"Each word's share of the topic in {start}, and in {end}.",
+        "labels": ["Rose", "Fell"],
+        "data": [[moved(k, gain), moved(k, -gain)] for k, gain in enumerate(last - first)],
+    }
 
 
 def _groups(fit: Any) -> View:
@@ -71,19 +89,19 @@ def _groups(fit: Any) -> View:
     tops = [_leading(fit, by_group[g] - fit.topic_word) for g in rows]
     note = "The words that gain most probability in each group's wording of the topic."
     note += _thinned(len(rows), len(by_group), "groups")
-    return _word_rows("By group", note, [fit.groups[g] for g in rows], tops)
+    return _word_rows("Words by group", note, [fit.groups[g] for g in rows], tops)
 
 
 def _poles(fit: Any) -> View:
     table, poles = fit.pole_words(NUM_WORDS), ["low", "neutral", "high"]
     note = "The topic's neutral words, and those that gain most at each end of the scale."
-    return _word_rows("By position", note, poles, [list(table[pole]) for pole in poles])
+    return _word_rows("Words by position", note, poles, [list(table[pole]) for pole in poles])
 
 
 def _languages(fit: Any) -> View:
     names = list(fit._record.corpus_recipes)
     tops = [fit[name].top_words(NUM_WORDS) for name in names]
-    return _word_rows("By language", "The topic's likeliest words in each corpus.", names, tops)
+    return _word_rows("Words by language", "The topic's likeliest words in each corpus.", names, tops)
 
 
 def _ends(fit: Any) -> View:
@@ -93,29 +111,39 @@ def _ends(fit: Any) -> View:
     return _word_rows("Words", "The words that most surely mark each end.", ["low", "high"], tops)
 
 
-def _positions(fit: Any) -> View:
-    table = fit.positions.sort_values("estimate", ascending=False)
-    shown = table.iloc[spaced(len(table), MAX_POSITIONS)]
-    return {
-        "kind": "positions",
-        "title": "Positions",
-        "note": "Estimates with 95% intervals." + _thinned(len(shown), len(table), "positions"),
-        "labels": [clipped(str(author), 32) for author in shown.index],
-        "data": shown[["estimate", "lower", "upper"]].round(3).to_numpy().tolist(),
-    }
+def positions(fit: Any) -> list[dict[str, Any]]:
+    """For each dimension, a `title`, a `note`, and `rows` of author, estimate, lower and upper."""
+    if not hasattr(type(fit), "positions"):
+        return []
+    whole, scales = fit.positions.sort_values("estimate", ascending=False), []
+    for dimension, table in whole.groupby("dimension") if "dimension" in whole else [(None, whole)]:
+        shown = table.iloc[spaced(len(table), MAX_POSITIONS)]
+        values = shown[["estimate", "lower", "upper"]].astype(float).round(3).to_numpy().tolist()
+        names = [clipped(str(author), 60) for author in shown.index]
+        scales.append(
+            {
+                "title": "" if dimension is None else f"Dimension {dimension}",
+                "note": _thinned(len(shown), len(table), "positions"),
+                "rows": [[name, *row] for name, row in zip(names, values, strict=True)],
+            }
+        )
+    return scales
 
 
-def _tree(fit: Any) -> View:
-    data = fit.tree[["parent", "documents"]].to_numpy().tolist()
-    return {"kind": "tree", "title": "Tree", "note": "Each topic and its documents.", "data": data}
+def tree(fit: Any) -> list[list[int]]:
+    """Each topic's parent, and its number of documents."""
+    if not hasattr(type(fit), "tree"):
+        return []
+    return fit.tree[["parent", "documents"]].to_numpy().tolist()
 
 
 def _trajectory(fit: Any) -> View:
     x = np.linspace(0, 1, 41)
+    table = fit.trajectory_table(x)[["estimate", "lower", "upper"]].round(4)
     return {
         "kind": "curve",
-        "title": "Along a document",
-        "note": "The topic's prevalence, from a document's start (0) to its end (1).",
+        "title": "Prevalence along a document",
+        "note": "From a document's start (0) to its end (1), with 95% intervals.",
         "x": x.round(3).tolist(),
-        "data": fit.trajectory(x).T.round(4).tolist(),
+        "data": [table.xs(k, level="topic").to_numpy().tolist() for k in range(fit.num_topics)],
     }
