@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-VERSION = 1
+VERSION = 2  # version 1 is the same, but has no dicts
 
 # A file may name only these types: NumPy would allocate whatever "U999999999" asks for.
 _NUMPY = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
@@ -41,7 +41,7 @@ def encode_table(df: pd.DataFrame) -> dict[str, Any]:
 def decode_table(saved: Any) -> pd.DataFrame:
     """The inverse of `encode_table`; ValueError if `saved` is damaged."""
     try:
-        if saved["version"] != VERSION:
+        if saved["version"] not in (1, VERSION):
             raise ValueError(f"it has version {saved['version']!r:.20}; upgrade topica")
         index, columns = _decode_index(saved["index"]), _decode_index(saved["columns"])
         data = [_decode_array(column) for column in saved["data"]]
@@ -149,6 +149,10 @@ def _encode(value: Any) -> Any:
             return ["NA" if value is pd.NA else "NaT"]
         case tuple() | list():
             return ["tuple" if isinstance(value, tuple) else "list", *map(_encode, value)]
+        case np.ndarray():
+            return _encode(list(value))
+        case dict():
+            return ["dict", *map(_encode, value.items())]
         case dt.datetime():
             tag = "timestamp" if isinstance(value, pd.Timestamp) else "datetime"
             zone = None if value.tzinfo is None else _encode_zone(value.tzinfo)
@@ -186,6 +190,7 @@ _DECODERS: dict[str, Callable[..., Any]] = {
     "NaT": lambda: pd.NaT,
     "tuple": lambda *items: items,
     "list": lambda *items: list(items),
+    "dict": lambda *pairs: dict(pairs),
     "timestamp": lambda text, zone: _in_zone(pd.Timestamp(text), zone),
     "datetime": lambda text, zone: _in_zone(dt.datetime.fromisoformat(text), zone),
     "date": dt.date.fromisoformat,
