@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jax import Array
 
 from topica.corpus import Corpus
@@ -20,6 +21,7 @@ from topica.models.components.priors import check_prior, topic_prior
 
 Keywords = Mapping[str, Sequence[str]]
 Finder = Callable[[str], list[int]]
+SUPPORTED_RANK = 20  # a reader of a topic's top words should meet a keyword among them
 
 
 def keyword_prior(
@@ -64,22 +66,42 @@ class KeywordFit(Fit):
         spare = [name for i in range(self.num_topics) if (name := f"residual_{i}") not in named]
         return (named + spare)[: self.num_topics]
 
-    def _strayed(self) -> list[str]:
-        """The named topics whose keywords' tokens went mostly to another topic.
+    def keyword_table(self) -> pd.DataFrame:
+        """Whether each named topic carries its keywords, judged by the corpus's tokens.
 
-        Topics that share a keyword by design are no rivals for it.
+        A word's tokens are dealt out to the topics, so the keywords' prior adds none.
+
+        Returns
+        -------
+        DataFrame
+            ``topic``, ``name``, ``keyword_rate`` (the share of the topic's tokens that are its
+            keywords), ``captured`` (the share of those keywords' tokens that it has), ``best_rank``
+            (its commonest keyword's place among its words, from 1) and ``supported``. A topic is
+            supported if that rank is 20 or better, it is not dead, and no other topic has more of
+            its keywords' tokens. Topics that share a keyword by design are no rivals for it.
         """
         record, keywords = self._record, self.model.settings["keywords"]
         tokens = (record.lengths @ record.doc_topic)[:, None] * record.topic_word
+        tokens *= record.word_counts / np.maximum(tokens.sum(0), 1e-300)
         lists = _columns(keywords, _finder(self._lexicon, record.word_counts))
-        seeded = np.zeros(tokens.shape, bool)
-        for row, columns in zip(seeded, lists, strict=False):
-            row[columns] = True
-        return [
-            name
-            for k, (name, columns) in enumerate(zip(keywords, lists, strict=True))
-            if (tokens * ~seeded)[:, columns].sum(1).max() > tokens[k, columns].sum()
-        ]
+        rivals, dead, rows = tokens.copy(), self._dead(), []
+        for row, columns in zip(rivals, lists, strict=False):
+            row[columns] = 0
+        for k, columns in enumerate(lists):
+            own = tokens[k, columns]
+            rank = 1 + int((tokens[k] > own.max()).sum())
+            leads = own.sum() >= rivals[:, columns].sum(1).max()
+            rows.append(
+                {
+                    "topic": k,
+                    "name": self.topic_names[k],
+                    "keyword_rate": own.sum() / max(tokens[k].sum(), 1e-300),
+                    "captured": own.sum() / record.word_counts[columns].sum(),
+                    "best_rank": rank,
+                    "supported": bool(rank <= SUPPORTED_RANK and leads and not dead[k]),
+                }
+            )
+        return pd.DataFrame(rows)
 
 
 class KeywordModel(Model):
@@ -115,11 +137,14 @@ class KeywordModel(Model):
         if isinstance(corpus, Corpus) and corpus._rows.nnz:
             self._report_missing(corpus)
         fit: Any = super().fit(corpus, init=init, **options)
-        if strayed := fit._strayed():
+        table = fit.keyword_table()
+        if unsupported := list(table["name"][~table["supported"]]):
             warnings.warn(
-                f"The keywords of {listed(strayed)} are used more by another topic than by their "
-                "own, so read the top words before trusting those names. More specific keywords, "
-                "fewer residual topics or a larger keyword_weight may help.",
+                f"The keywords of {listed(unsupported)} are used more by another topic than by "
+                "their own, or hardly by their own, so read the top words before trusting those "
+                "names; fit.keyword_table() has the numbers. The corpus may lack the subject. If "
+                "not, more specific keywords, fewer residual topics or a larger keyword_weight "
+                "may help.",
                 stacklevel=2,
             )
         return fit

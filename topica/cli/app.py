@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import typer
 
 import topica
-from topica.cli import fitting, reading, settings
+from topica.cli import fitting, reading, settings, study
+from topica.cli.flag_groups import expanded
 from topica.cli.messages import BAD_INPUT, CRASHED, INTERRUPTED, note, reworded
 
 
@@ -55,11 +56,13 @@ def _app(args: list[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.callback(invoke_without_command=True)(_root)
     app.command()(fitting.demo)
-    # Only a call of `fit` needs the model's settings, and JAX with them.
-    fit_args = args[1:] if args[0] == "fit" else None
-    app.command()(settings.with_settings(fitting.fit, fit_args))
+    # Only a call of these two needs the model's settings, and JAX with them.
+    fit_args, search_args = (args[1:] if args[0] == name else None for name in ("fit", "search-k"))
+    app.command()(settings.with_settings(expanded(fitting.search_k), search_args, "num_topics"))
+    app.command()(settings.with_settings(expanded(fitting.fit), fit_args))
     app.command()(reading.show)
-    app.command()(reading.report)
+    for command in study.name, study.effects, study.transform, study.export, reading.report:
+        app.command()(expanded(command))
     app.command()(reading.compare)
     app.command()(reading.models)
     return app

@@ -1,36 +1,29 @@
-"""The flags that say how to read a file, which `fit` and `report` share."""
+"""The flags that say how to read a file, which every command that reads one shares."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-Text = Annotated[str, Option(help="The column of texts.")]
-Id = Annotated[str | None, Option(help="The column of document ids.")]
-Encoding = Annotated[str, Option(help="The file's encoding.")]
-Delimiter = Annotated[str | None, Option(help="One character, or 'tab'.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark: '.' or ','.")]
-Sheet = Annotated[str | None, Option(help="The name of an Excel sheet.")]
-Columns = Annotated[str | None, Option(help="Names for a file with no header, as in id,text.")]
-SkipRows = Annotated[
-    str | None, Option(help="Rows to skip: how many at the top (3), or which, from 0 (1,2).")
-]
-Dates = Annotated[
-    list[str] | None, Option(help="A column's date format, as in day=%d/%m/%Y. Repeat for each.")
-]
-Vocabulary = Annotated[Path | None, Option(help="The words of a file of counts, one a line.")]
+from topica.cli.flag_groups import Group
 
 
-def arguments(
-    text: str,
-    id: str | None,
-    encoding: str,
-    delimiter: str | None,
-    decimal: str | None,
-    sheet: str | None,
-    columns: str | None,
-    skip_rows: str | None,
-    dates: list[str] | None,
+def _arguments(
+    text: Annotated[str, Option(help="The column of texts.")] = "text",
+    id: Annotated[str | None, Option(help="The column of document ids.")] = None,
+    encoding: Annotated[str, Option(help="The file's encoding.")] = "utf-8",
+    delimiter: Annotated[str | None, Option(help="One character, or 'tab'.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.")] = None,
+    sheet: Annotated[str | None, Option(help="The name of an Excel sheet.")] = None,
+    columns: Annotated[
+        str | None, Option(help="Names for a file with no header, as in id,text.")
+    ] = None,
+    skip_rows: Annotated[
+        str | None, Option(help="Rows to skip: how many at the top (3), or which, from 0 (1,2).")
+    ] = None,
+    dates: Annotated[
+        list[str] | None,
+        Option(help="A column's date format, as in day=%d/%m/%Y. Repeat for each."),
+    ] = None,
 ) -> dict[str, Any]:
     """The flags as arguments of `Corpus.from_file`."""
     return {
@@ -44,6 +37,9 @@ def arguments(
         "skip_rows": None if skip_rows is None else _rows(skip_rows),
         "dates": dict(map(_date_format, dates)) if dates else None,
     }
+
+
+Reading = Annotated[dict[str, Any], Group(_arguments)]
 
 
 def _rows(typed: str) -> int | list[int]:

@@ -1,4 +1,4 @@
-"""The commands that fit a model: `fit` and `demo`."""
+"""The commands that fit a model: `fit`, `search-k` and `demo`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,11 +7,14 @@ import typer
 from typer import Argument, Option
 
 import topica
-from topica.cli import file_flags, sources, values
+from topica.cli import sources, values
+from topica.cli.file_flags import Reading
 from topica.cli.messages import INTERRUPTED, note
-from topica.cli.paths import writable
+from topica.cli.paths import FIGURES, TABLES, output, writable
 from topica.cli.reading import Words, overview
 from topica.cli.settings import DEFAULT_MODEL, model_class
+from topica.cli.study import save_figure, save_table
+from topica.cli.text_flags import Preparing
 
 if TYPE_CHECKING:
     from topica import Corpus
@@ -59,44 +62,8 @@ def fit(
         int, Option(min=0, help="Top words a topic in that record; compare needs about 25.")
     ] = 0,
     words: Words = 10,
-    text: file_flags.Text = "text",
-    id: file_flags.Id = None,
-    encoding: file_flags.Encoding = "utf-8",
-    delimiter: file_flags.Delimiter = None,
-    decimal: file_flags.Decimal = None,
-    sheet: file_flags.Sheet = None,
-    columns: file_flags.Columns = None,
-    skip_rows: file_flags.SkipRows = None,
-    dates: file_flags.Dates = None,
-    vocabulary: file_flags.Vocabulary = None,
-    language: Annotated[
-        str, Option(help="Picks stop words and stemmer: a name, a code or 'none'; one a NAME=FILE.")
-    ] = "english",
-    stopwords: Annotated[
-        str | None, Option(help="Another stop list: a file of words, a language or 'none'.")
-    ] = None,
-    extra_stopwords: Annotated[
-        list[str] | None, Option(help="More words to remove, separated by commas.")
-    ] = None,
-    keep_words: Annotated[
-        list[str] | None, Option(help="Words to count as written, such as US,WHO.")
-    ] = None,
-    phrases: Annotated[bool, Option("--phrases", help="Learn phrases and join them.")] = False,
-    phrase_list: Annotated[
-        str | None, Option(help="Or join these: a file with one a line, or separated by commas.")
-    ] = None,
-    deduplicate: Annotated[
-        bool, Option("--deduplicate", help="Leave out the documents that repeat an earlier one.")
-    ] = False,
-    stem: Annotated[bool, Option("--stem", help="Apply the Snowball stemmer.")] = False,
-    ngrams: Annotated[str, Option(help="The longest run of words, or a range such as 2,3.")] = "1",
-    min_df: Annotated[
-        str | None, Option(help="Keep words in at least this many documents (5) or share (0.01).")
-    ] = None,
-    max_df: Annotated[
-        str | None, Option(help="Keep words in at most this many documents (500) or share (0.9).")
-    ] = None,
-    max_features: Annotated[int | None, Option(help="Keep this many frequent words.")] = None,
+    reading: Reading,
+    preparation: Preparing,
     method: Annotated[str, Option(help="svi or nuts.")] = "svi",
     max_passes: Annotated[int | None, Option(help="The most passes over the corpus.")] = None,
     tol: Annotated[float | None, Option(help="Stop below this relative change a pass.")] = None,
@@ -139,8 +106,7 @@ def fit(
     if start and not start.is_file():
         raise ValueError(f"--init {init!r} is not a saved fit, or one of {', '.join(STRATEGIES)}.")
     named = sources.named(files)
-    inputs = [*(named.values() or files), start, vocabulary]
-    inputs += [values.file_named(stopwords), values.file_named(phrase_list)]
+    inputs = [*(named.values() or files), start, *preparation.inputs]
     checkpoint = checkpoint and writable("--checkpoint", checkpoint, inputs)
     inputs.append(checkpoint)
     out = out and writable("--out", out, inputs)
@@ -173,25 +139,7 @@ def fit(
             raise ValueError(f"--devices is {devices}, but JAX finds {jax.device_count()}.")
         options["devices"] = jax.devices()[:devices]
 
-    reading = file_flags.arguments(
-        text, id, encoding, delimiter, decimal, sheet, columns, skip_rows, dates
-    )
-    reading |= {
-        "vocabulary": vocabulary,
-        "language": language,
-        "stopwords": values.stop_list(stopwords),
-        "extra_stopwords": values.words(",".join(extra_stopwords or [])),
-        "keep_words": values.words(",".join(keep_words or [])),
-        "phrases": values.phrases(phrases, phrase_list),
-        "stem": stem,
-        "ngrams": values.lengths(ngrams),
-        "min_df": values.documents("--min-df", min_df),
-        "max_df": values.documents("--max-df", max_df),
-        "max_features": max_features,
-    }
-    corpus = sources.corpus(files, store, reading)
-    if deduplicate:
-        corpus = corpus.deduplicate()
+    corpus = sources.prepared(files, store, reading, preparation)
     if hosts.leads():
         _describe(corpus)
     result = chosen.fit(corpus, init=topica.load(start) if start else init, **options)
@@ -206,6 +154,42 @@ def fit(
     print(overview(result, words))
     if result._record.stop is Stop.INTERRUPTED:
         raise typer.Exit(INTERRUPTED)
+
+
+def search_k(
+    file: Annotated[Path, Argument(help="Texts or counts, as for fit.")],
+    *,
+    topics: Annotated[str, Option(help="The numbers of topics to try, as in 10,20,30.")],
+    model: Annotated[
+        str, Option(help="A built-in model. Its settings are listed last.")
+    ] = DEFAULT_MODEL,
+    held_out: Annotated[float, Option(help="The share of documents kept for the test.")] = 0.2,
+    out: Annotated[Path | None, Option(help="Save the table: .csv, .xlsx, .tex or .md.")] = None,
+    figure: Annotated[Path | None, Option(help="Save a figure: .pdf, .svg or .png.")] = None,
+    reading: Reading,
+    preparation: Preparing,
+    method: Annotated[str | None, Option(help="As for fit.")] = None,
+    max_passes: Annotated[int | None, Option(help="The most passes over the corpus.")] = None,
+    **settings: Any,
+) -> None:
+    """Fit a model at several numbers of topics, and recommend one."""
+    from topica.inference.options import Options
+
+    sizes, inputs = values.sizes(topics), [file, *preparation.inputs]
+    out = out and output("--out", out, TABLES, inputs)
+    figure = figure and output("--figure", figure, FIGURES, inputs)
+    chosen = model_class(model)(**settings)
+    typed: dict[str, Any] = {"method": method and method.lower(), "max_passes": max_passes}
+    options = {name: value for name, value in typed.items() if value is not None}
+    Options(**options)  # refuse a bad one before a long read
+    corpus = sources.prepared([file], None, reading, preparation)
+    _describe(corpus)
+    result = topica.search_k(corpus, sizes, chosen, held_out=held_out, seed=chosen.seed, **options)
+    print(result)
+    if out:
+        save_table(result, out)
+    if figure:
+        save_figure(result.plot, figure)
 
 
 def _describe(corpus: "Corpus") -> None:

@@ -10,7 +10,8 @@ DRIFTED, BAD_INPUT, CRASHED, INTERRUPTED = 1, 2, 3, 130
 _PHRASES = {
     "; corpus.dropped gives the reasons": "",
     "corpus.duplicates lists them, and corpus.deduplicate() drops": "--deduplicate drops",
-    ", or cut the documents into passages": "",
+    "cut the documents into passages": "--passages 10",
+    "pass others as metadata=, indexed by document id": "give the fitted file as --corpus",
     "columns=['text']": "--columns text",
     "columns=['id', 'label', 'text']": "--columns id,label,text",
     "skip_rows=[1]": "--skip-rows '[1]'",

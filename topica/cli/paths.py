@@ -1,8 +1,18 @@
 """Checking, before any work, that a result can be written and destroys no input."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+TABLES: tuple[str, ...] = (".csv", ".xlsx", ".tex", ".md")
+FIGURES: tuple[str, ...] = (".pdf", ".svg", ".png")
+
+
+def output(flag: str, path: Path, suffixes: Sequence[str], others: Iterable[Path | None]) -> Path:
+    """As `writable`, for a file whose suffix names its format."""
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"{flag} must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}.")
+    return writable(flag, path, others)
 
 
 def writable(flag: str, path: Path, others: Iterable[Path | None]) -> Path:

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import topica
-from topica.cli import file_flags
+from topica.cli.file_flags import Reading
 from topica.cli.messages import DRIFTED, note
 from topica.cli.paths import writable
 
@@ -30,37 +30,22 @@ def show(file: Saved, words: Words = 10) -> None:
 
 def report(
     file: Annotated[Path, Argument(help="A saved fit.")],
+    *,
     out: Annotated[Path, Option(help="Write the page here.")] = Path("report.html"),
     title: Annotated[str | None, Option(help="The page's heading.")] = None,
     corpus: Annotated[
         Path | None, Option(help="The file that was fitted, to quote each topic's top documents.")
     ] = None,
-    text: file_flags.Text = "text",
-    id: file_flags.Id = None,
-    encoding: file_flags.Encoding = "utf-8",
-    delimiter: file_flags.Delimiter = None,
-    decimal: file_flags.Decimal = None,
-    sheet: file_flags.Sheet = None,
-    columns: file_flags.Columns = None,
-    skip_rows: file_flags.SkipRows = None,
-    dates: file_flags.Dates = None,
+    reading: Reading,
 ) -> None:
     """Write a fit's report: one HTML page that works offline."""
-    from topica.corpus.files.options import ReadOptions
-    from topica.corpus.files.reading import read_documents
-    from topica.reports.documents import recounted
+    from topica.cli import recounting
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise ValueError("--out must end in .html.")
     out = writable("--out", out, [file, corpus])
-    fit, documents = topica.load(file), None
-    if corpus:
-        reading = file_flags.arguments(
-            text, id, encoding, delimiter, decimal, sheet, columns, skip_rows, dates
-        )
-        frame = read_documents(corpus, ReadOptions(**reading))
-        documents = recounted(fit, frame, text, id)
-    fit.report(out, corpus=documents, title=title)
+    fit = topica.load(file)
+    fit.report(out, corpus=corpus and recounting.corpus(fit, corpus, reading), title=title)
     note(f"Saved the report to {out}")
 
 

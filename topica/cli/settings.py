@@ -27,7 +27,9 @@ def model_class(name: str) -> type:
     raise ValueError(f"--model {name!r} is unknown. Choose from {', '.join(dir(models))}.")
 
 
-def with_settings(command: Callable[..., None], args: list[str] | None) -> Callable[..., None]:
+def with_settings(
+    command: Callable[..., None], args: list[str] | None, without: str = ""
+) -> Callable[..., None]:
     """`command`, with a flag in place of `**settings` for each setting of the model in `args`."""
     signature = inspect.signature(command)
     parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
@@ -37,7 +39,7 @@ def with_settings(command: Callable[..., None], args: list[str] | None) -> Calla
         kind = model_class(finder.parse_known_args(args)[0].model)
         own = inspect.signature(kind, eval_str=True).parameters.values()
         about = _described(kind)
-        for setting in own:
+        for setting in (setting for setting in own if setting.name != without):
             plain = f"The {setting.name} setting of {kind.__name__}."
             parameters.append(_as_option(setting, about.get(setting.name) or plain))
 

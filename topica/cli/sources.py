@@ -1,10 +1,12 @@
 """From the files on a command line to one corpus."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import topica
 from topica.cli.messages import note
+from topica.cli.text_flags import Preparation
 
 if TYPE_CHECKING:
     from topica import Corpus
@@ -28,7 +30,28 @@ def named(files: list[Path]) -> dict[str, Path]:
     return {name: Path(path) for name, _, path in parts}
 
 
-def corpus(files: list[Path], store: Path | None, reading: dict[str, Any]) -> "Corpus":
+def prepared(
+    files: list[Path], store: Path | None, reading: dict[str, Any], preparation: Preparation
+) -> "Corpus":
+    """The corpus to fit: without repeats if asked, and then cut into any passages."""
+    options, size = reading | preparation.options, preparation.passages
+    if size and (store or named(files)):
+        raise ValueError("Passages are cut in memory from one file: not with --store or NAME=FILE.")
+    # The limits count the passages, which are what is fitted.
+    limits = {name: options.pop(name) for name in ("min_df", "max_df", "max_features") if size}
+    with warnings.catch_warnings():
+        if size:  # these words are judged again, by the passages that use them
+            warnings.filterwarnings("ignore", r"Removed \S+ words? that over")
+        whole = _corpus(files, store, options)
+    whole = whole.deduplicate() if preparation.deduplicate else whole
+    if not size:
+        return whole
+    cut = whole.passages(**size, min_df=limits["min_df"], max_df=limits["max_df"])
+    note(f"Cut {whole.num_docs:,} documents into {cut.num_docs:,} passages")
+    return cut if limits["max_features"] is None else cut.trim(max_features=limits["max_features"])
+
+
+def _corpus(files: list[Path], store: Path | None, reading: dict[str, Any]) -> "Corpus":
     """`reading` holds the arguments of `Corpus.from_file`, with the languages as typed."""
     sides = named(files)
     languages = [None if x.lower() == "none" else x for x in reading["language"].split(",")]

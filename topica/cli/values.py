@@ -27,6 +27,19 @@ def lengths(typed: str) -> int | tuple[int, ...]:
     return sizes[0] if len(sizes) == 1 else sizes
 
 
+def sizes(typed: str) -> list[int]:
+    """Numbers of topics, separated by commas."""
+    parts = words(typed)
+    if not parts or not all(part.isdecimal() and int(part) for part in parts):
+        raise ValueError(f"--topics must list numbers of topics, like 10,20,30; got {typed!r}.")
+    return list(map(int, parts))
+
+
+def topics(typed: str) -> list[int | str]:
+    """Topics' numbers or names, separated by commas."""
+    return [int(x) if x.isdecimal() else x for x in map(str.strip, typed.split(","))]
+
+
 def words(typed: str) -> list[str]:
     """Words separated by commas or white space."""
     return typed.replace(",", " ").split()

@@ -100,7 +100,11 @@ class CorpusBase:
                 "Passages need the order of the tokens, and this corpus holds only their counts. "
                 "Build it with Corpus.from_texts, from_dataframe, from_file or from_tokens."
             )
-        order, parents = segmentation.segment(self._order, sentences, tokens)
+        return self._cut_at(*segmentation.segment(self._order, sentences, tokens))
+
+    def _cut_at(self, order: TokenOrder, parents: np.ndarray) -> Self:
+        """`order` has these tokens with a row for each passage, whose documents are `parents`."""
+        assert self._order is not None
         metadata = segmentation.passage_metadata(self.metadata, self._order, order, parents)
         texts = None
         if self._texts and self._recipe:

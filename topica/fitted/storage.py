@@ -15,6 +15,7 @@ from topica.corpus.covariates import registry as columns
 from topica.corpus.storage import atomic, mapped
 from topica.corpus.storage.tables import decode_table, encode_table
 from topica.corpus.text.recipe import Recipe
+from topica.corpus.text.segmentation import PARENT
 from topica.fitted.record import Record
 from topica.inference.posterior.factors import FAMILIES, Laplace, Samples
 from topica.inference.runtime import hosts, memory
@@ -45,6 +46,7 @@ def write(
         return f"{len(arrays) - 1}.npy"
 
     read = {column for c in record.covariates.values() for column in c.columns}
+    read.add(PARENT)  # effects are clustered by it, and passages are found again through it
 
     def table(metadata: pd.DataFrame) -> dict[str, Any]:
         return encode_table(metadata[[column for column in metadata if column in read]])

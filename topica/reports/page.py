@@ -147,7 +147,9 @@ def _tokens_by_topic(fit: Topics) -> np.ndarray:
     return fit._lengths @ fit.doc_topic / fit._lengths.sum()
 
 
-def _candidates(topic: np.ndarray, tied: np.ndarray, overall: np.ndarray, signed: bool) -> np.ndarray:
+def _candidates(
+    topic: np.ndarray, tied: np.ndarray, overall: np.ndarray, signed: bool
+) -> np.ndarray:
     """The words that lead at any stop of the slider, by relevance (Sievert and Shirley 2014)."""
     if signed:
         return top_indices(topic[None], NUM_WORDS)[0]

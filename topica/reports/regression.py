@@ -143,7 +143,7 @@ def _num_clusters(effects: Effects) -> int:
 
 
 def _describe_terms(design: Design) -> dict[str, tuple[str, list[Any]]]:
-    """For each term, a label such as "party: Green × year", and the formula's variables in it."""
+    """For each term, a label such as "party: Green", and the formula's variables in it."""
     described = {}
     for name, column in zip(design.names, design._layout, strict=True):
         labels = []

@@ -125,7 +125,9 @@ def _mathematics(number: str) -> str:
 def _wrapped_widths(grid: Grid, digits: int) -> list[str | None]:
     """For each column whose text or heading must wrap, its share of the line as a length."""
     head, rows = _head(grid), [*grid.body(), *grid.foot]
-    cells = np.array([max([1, *(len(_text(x[i], digits)) for x in rows)]) for i in range(len(head))])
+    cells = np.array(
+        [max([1, *(len(_text(x[i], digits)) for x in rows)]) for i in range(len(head))]
+    )
     sizes = np.maximum(cells, [len(name) for name in head]) + 2.5  # with the gaps between columns
     if sizes.sum() <= _LINE:
         return [None] * len(head)

@@ -22,9 +22,7 @@ def views(fit: Any) -> list[View]:
         ("trajectory_table", _trajectory),
     ]
     # On the class first, so that a costly property is not computed twice.
-    found = [
-        make(fit) for name, make in makers if hasattr(type(fit), name) and _has(fit, name)
-    ]
+    found = [make(fit) for name, make in makers if hasattr(type(fit), name) and _has(fit, name)]
     if hasattr(fit, "_record") and fit._record.corpus_recipes:
         found.append(_languages(fit))
     if not fit._has_topics:
@@ -101,7 +99,9 @@ def _poles(fit: Any) -> View:
 def _languages(fit: Any) -> View:
     names = list(fit._record.corpus_recipes)
     tops = [fit[name].top_words(NUM_WORDS) for name in names]
-    return _word_rows("Words by language", "The topic's likeliest words in each corpus.", names, tops)
+    return _word_rows(
+        "Words by language", "The topic's likeliest words in each corpus.", names, tops
+    )
 
 
 def _ends(fit: Any) -> View:

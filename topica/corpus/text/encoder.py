@@ -37,6 +37,7 @@ class Spans(NamedTuple):
 
     text: str
     terms: list[str]
+    starts: np.ndarray
     stops: np.ndarray
     cuts: np.ndarray  # where to cut before it: its start, or that of the sentence that it opens
 
@@ -140,7 +141,7 @@ class Encoder:
         ends = np.flatnonzero(tokens == self._end)
         after_previous = stops[ends[np.searchsorted(ends, np.append(0, begins)[:-1])]]
         cuts = np.where(first, np.minimum(after_previous, starts[begins]), starts[begins])
-        return Spans(text, [self.terms[i] for i in terms], stops[lasts], cuts)
+        return Spans(text, [self.terms[i] for i in terms], starts[begins], stops[lasts], cuts)
 
     def _read(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         splitter = self.analyser.splitter

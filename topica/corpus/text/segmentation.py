@@ -99,7 +99,7 @@ class PassageTexts(Sequence[Any]):
         texts = [""] * len(self)
         by_parent = np.argsort(self._spans[:, 0], kind="stable").tolist()
         for parent, rows in itertools.groupby(by_parent, lambda row: int(self._spans[row, 0])):
-            text, terms, stops, cuts = encoder.locate(self._texts[parent] or "")
+            text, terms, _, stops, cuts = encoder.locate(self._texts[parent] or "")
             kept = np.flatnonzero([term in known for term in terms])
             cuts = np.concatenate([[0], cuts[kept][1:], [len(text)]])
             stops = np.append(0, stops[kept])
