@@ -94,3 +94,20 @@ def test_another_number_of_topics_is_another_number_of_residual_ones(model):
     assert model._replace(5).settings["num_residual_topics"] == 3
     with pytest.raises(ValueError, match="keywords name 2 topics"):
         model._replace(1)
+
+
+def test_a_named_topic_that_the_corpus_lacks_is_reported(statements):
+    """Its keyword is used a few times, all in its topic, whose other words are about courts."""
+    texts = list(statements.corpus.texts)
+    on_courts = np.argsort(-statements.doc_topic[:, statements.topic_names.index("courts")])
+    for row in on_courts[:4]:
+        texts[row] += " Hospital."
+    corpus = topica.Corpus.from_texts(texts)
+    model = topica.SeededLDA({**GUIDE, "health": ["hospital"]}, num_residual_topics=2)
+    with pytest.warns(UserWarning, match="keywords of 'health' are .* hardly by their own"):
+        fit = model.fit(corpus, method="svi")
+    table = fit.keyword_table()
+    assert list(table["supported"]) == [True, True, True, False]
+    assert list(table["topic"]) == [0, 1, 2, 3] and table["captured"][3] > 0.5
+    tokens = corpus.counts.sum(1) @ fit.doc_topic[:, 3]
+    assert table["keyword_rate"][3] == pytest.approx(4 * table["captured"][3] / tokens, rel=0.05)

@@ -1,8 +1,12 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import topica
+from tests.release import cases
+from topica.datasets import council
 
 MARKUP = [
     "</script><img src=x onerror=alert(1)>",
@@ -14,6 +18,45 @@ MARKUP = [
     "鱼",
     "{{7*7}}",
 ]
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """Opens a saved fit of a model, which spares the tests a fitting of each."""
+    return lambda name: topica.load(cases.SAMPLES / "fits" / f"{name}.topica")
+
+
+@pytest.fixture(scope="session")
+def data():
+    return council(100)
+
+
+@pytest.fixture(scope="session")
+def stm(data):
+    """Stopped before it converged."""
+    model = topica.STM(3, prevalence="~ party + year", content="party")
+    with pytest.warns(UserWarning, match="did not converge"):
+        fit = model.fit(data.corpus, max_passes=5)
+    fit.topic_names = ["first", "second", "third"]
+    return fit
+
+
+@pytest.fixture(scope="session")
+def effects(stm):
+    with warnings.catch_warnings(action="ignore"):
+        return topica.estimate_effect(stm, "~ party + year", num_samples=3)
+
+
+@pytest.fixture(scope="session")
+def planted(data):
+    """The council's true topics and shares."""
+    parts = data.topic_word, data.corpus.vocabulary, data.doc_topic
+    return topica.Topics(
+        *parts,
+        metadata=data.corpus.metadata,
+        topic_names=data.topic_names,
+        lengths=data.corpus.counts.sum(1),
+    )
 
 
 @pytest.fixture(scope="session")
@@ -43,4 +86,6 @@ def large():
     corpus = topica.Corpus.from_matrix(counts, words, metadata)
     corpus._texts = ["很长的文件" * 2000] * num_docs
     topic_word = rng.random((100, num_words)) ** 40 / np.arange(1, num_words + 1)
-    return topica.Topics(topic_word, words, rng.random((num_docs, 100))), corpus
+    return topica.Topics(
+        topic_word, words, rng.random((num_docs, 100)), metadata=corpus.metadata
+    ), corpus

@@ -114,10 +114,10 @@ def test_a_bad_export_leaves_no_file(table, name, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_pyldavis_input_keeps_topic_numbers():
+def test_pyldavis_input_keeps_the_order_and_counts_from_1_as_its_page_does():
     fit = topica.Topics([[1, 3], [1, 0]], ["a", "b"], [[1, 4]], word_counts=[2, 3], lengths=[5])
     given = fit.to_pyldavis()
-    assert (given["sort_topics"], given["start_index"]) == (False, 0)
+    assert (given["sort_topics"], given["start_index"]) == (False, 1)
     assert given["topic_term_dists"].tolist() == [[0.25, 0.75], [1, 0]]
     assert given["doc_lengths"].tolist() == [5] and given["term_frequency"].tolist() == [2, 3]
 

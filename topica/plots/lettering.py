@@ -27,7 +27,8 @@ class Ruler:
 
     def __init__(self, size: float = FONT_SIZE) -> None:
         self.props = plain(size)
-        self._family, self._inches = tuple(self.props["fontfamily"]), size / 72
+        # Hinting widens small text a little in a bitmap.
+        self._family, self._inches = tuple(self.props["fontfamily"]), 1.04 * size / 72
 
     def width(self, text: str) -> float:
         return self._inches * sum(_advance(character, self._family) for character in text)

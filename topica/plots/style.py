@@ -18,7 +18,7 @@ BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#777777"
 DASHES, MARKERS = ("-", "--", ":", "-."), "os^Dv<"
 # Inches: a column of a two-column journal, the text of its page, and a figure's axis and title.
 WIDTH, PAGE, MARGINS = 3.4, 9.0, 0.65
-ROW, TWO_LINES, LEAST_ROW = 0.15, 0.26, SMALL / 72
+ROW, TWO_LINES, THREE_LINES, LEAST_ROW = 0.15, 0.26, 0.38, SMALL / 72
 LABELS = 0.46  # the most of a figure's width that its rows' labels take
 MAX_CURVES = 6
 _DEFAULT_AXES = 0.775  # the share of its cell that matplotlib gives an axes before any layout
@@ -93,14 +93,15 @@ def row_layout(ax: Any, count: int, wanted: float, below: float = 0) -> tuple[An
     ax.tick_params(axis="y", length=0)
     if count > 40:  # a tall figure needs its scale at both ends
         ax.tick_params(axis="x", top=True, labeltop=True)
-    return ax, Ruler(FONT_SIZE if row >= 0.12 else SMALL), 2 if row >= 0.9 * TWO_LINES else 1
+    lines = 1 + (row >= 0.9 * TWO_LINES) + (row >= 0.9 * THREE_LINES)
+    return ax, Ruler(FONT_SIZE if row >= 0.12 else SMALL), lines
 
 
 def row_axes(ax: Any, labels: Sequence[Any], row: float = ROW, below: float = 0) -> Any:
     """Axes with one labelled row an item, the first at the top. Long labels wrap, or are cut."""
     width, ruler = LABELS * room(ax)[0], Ruler()
-    if any(ruler.width(str(label)) > width for label in labels):
-        row = max(row, TWO_LINES)
+    breaks = max((ruler.wrap(label, width, 3).count("\n") for label in labels), default=0)
+    row = max(row, (0, TWO_LINES, THREE_LINES if len(labels) <= 12 else TWO_LINES)[breaks])
     ax, ruler, lines = row_layout(ax, len(labels), row, below)
     shown = [ruler.wrap(label, width, lines) for label in labels]
     ax.set_yticks(range(len(labels)), shown, linespacing=1, **ruler.props)
@@ -112,7 +113,7 @@ def finish(ax: Any, table: pd.DataFrame, x: str = "", y: str = "", title: str = 
     """Label the axes, within the width that the rows' labels leave, and attach their numbers."""
     ruler, (width, height) = Ruler(), room(ax)
     lines = [line for label in ax.get_yticklabels() for line in label.get_text().split("\n")]
-    width -= 0.15 + min(max([0.4, *map(ruler.width, lines)]), LABELS * width)
+    width -= (0.3 if y else 0.15) + min(max([0.4, *map(ruler.width, lines)]), LABELS * width)
     ax.set_xlabel(ruler.wrap(x, width, 2), **ruler.props)
     ax.set_ylabel(ruler.wrap(y, max(height - MARGINS, 1), 2), **ruler.props)
     ax.set_title(ruler.wrap(title, width, 3), **ruler.props)
@@ -124,7 +125,7 @@ def legend(ax: Any, handles: list[Any], labels: Iterable[Any], title: str = "") 
     """A legend under the x axis's label, flush right, so that it takes no width from the plot."""
     from matplotlib.transforms import offset_copy
 
-    drop = 26 + 9 * ax.get_xlabel().count("\n") if ax.axison else 0
+    drop = 29 + 9 * ax.get_xlabel().count("\n") if ax.axison else 0
     under = offset_copy(ax.transAxes, ax.figure, y=-drop, units="points")
     place = {"loc": "upper right", "bbox_to_anchor": (1, 0), "bbox_transform": under}
     _legend(ax, room(ax)[0], handles, list(labels), title, place)
@@ -211,7 +212,8 @@ def curve_axis(ax: Any, x: Any, ticks: int = 5) -> None:
 def topic_labels(fit: Topics) -> list[str]:
     """Each topic's number, then its name, or without one its top three words."""
     pairs = zip(given_names(fit), shown_words(fit, 3), strict=True)
-    return [f"{k} {name or ', '.join(top)}".rstrip() for k, (name, top) in enumerate(pairs)]
+    labels = zip((name or ", ".join(top) for name, top in pairs), fit._dead(), strict=True)
+    return [f"{k} {'[dead] ' * bool(dead)}{x}".rstrip() for k, (x, dead) in enumerate(labels)]
 
 
 def topic_title(fit: Topics, k: int) -> str:

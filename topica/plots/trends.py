@@ -69,11 +69,11 @@ def _facets(trends: Trends) -> Any:
     for i, (label, curves) in enumerate(trends.curves.items()):
         panel = style.axes(panels[i])
         handles = _curves(panel, list(curves.values()), 3)
-        title = ruler.wrap(label, (style.WIDTH - 0.55) / columns - 0.1, 2)
+        title = ruler.wrap(label, (style.WIDTH - 0.55) / columns - 0.1, 3)
         panel.set_title(title, loc="left", pad=3, linespacing=1, **ruler.props)
         panel.tick_params(labelbottom=i + columns >= count, labelsize=ruler.props["fontsize"])
         panel._topica_data = trends.table
-    _share_axis(panels[0], trends.table, 3)
+    _share_axis(panels[0], trends.table, 4)
     ruler = Ruler()
     x = f"{trends.x} ({trends.note})" if trends.note else trends.x
     fig.supxlabel(ruler.wrap(x, style.WIDTH - 0.2, 2), **ruler.props)
@@ -94,5 +94,5 @@ def _curves(ax: Any, curves: list[Curve], ticks: int) -> list[Any]:
 def _share_axis(ax: Any, table: pd.DataFrame, ticks: int) -> None:
     highest = table[["estimate", "upper"]].max(axis=None)
     ax.set_ylim(0, min(1.05 * highest, 1) if highest > 0 else 1)
-    ax.locator_params(axis="y", nbins=ticks, steps=[1, 2, 5, 10])
+    ax.locator_params(axis="y", nbins=ticks, steps=[1, 2, 2.5, 5, 10])
     style.percent(ax.yaxis)

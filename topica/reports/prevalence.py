@@ -1,6 +1,7 @@
 """The report's views of who talks about what: each topic's share by each covariate."""
 
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from topica.analysis.effect_results import Effects
 from topica.analysis.effect_views import check_effects, is_discrete
 from topica.analysis.effects import estimate_effect
+from topica.corpus.covariates.columns import as_level
 from topica.corpus.text.segmentation import PARENT
 from topica.display.cards import clipped
 from topica.fitted.display import unmerged
@@ -73,7 +75,10 @@ def _view(fit: Topics, effects: Effects, column: str) -> View:
     view = {"title": f"Prevalence by {clipped(column, 60)}", "note": note, "data": data}
     if is_discrete(effects, column):
         labels = [clipped(str(value).removesuffix(" 00:00:00"), 40) for value in values]
-        return view | {"kind": "levels", "column": clipped(column, 60), "labels": labels}
+        counts = Counter(map(as_level, effects._data[column]))
+        sizes = [counts[as_level(value)] for value in values]
+        name = clipped(column, 60)
+        return view | {"kind": "levels", "column": name, "labels": labels, "sizes": sizes}
     dates = pd.api.types.is_datetime64_any_dtype(values)
     if dates:
         values = (values - pd.Timestamp(0, tz=values.dt.tz)) / pd.Timedelta(milliseconds=1)

@@ -17,6 +17,7 @@ from topica.fitted.topics import check_count
 
 STARS = (0.05, 0.01, 0.001)
 MAX_COLUMNS = 5  # of topics, which is what a page holds under long names
+MAX_DIGITS = 7  # a number that needs more is written with a power of ten
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,7 @@ class Figure:
     after: str = ""
 
     def number(self) -> str:
-        if not self.digits:
-            return f"{self.value:,.0f}"
-        # A slope for a year or a dollar is often tiny, and must not read as zero.
-        rounds_away = self.value and not round(self.value, self.digits)
-        return format(self.value, ".1e" if rounds_away else f".{self.digits}f")
+        return format(self.value, ".1e" if self.digits > MAX_DIGITS else f"z,.{self.digits}f")
 
     def __str__(self) -> str:
         return f"{self.before}{self.number()}{self.after}"
@@ -85,28 +82,34 @@ def regression_table(
     ----------
     effects : the result of `estimate_effect`
     topics : list of topic numbers or names, optional
+        By default all that are not dead.
     terms : list or dict, optional
         Terms of ``effects.table``, or columns of the formula, in the order wanted. A dict also
         gives a term its label. By default all but those of splines, which mean nothing singly.
         The note names whatever is left out.
     digits : int
-        Decimal places.
+        Decimal places. A term gets more if its standard errors would round to zero.
     stars : bool
         Mark p < 0.05, 0.01 and 0.001. The p-values are the adjusted ones if `effects` has them.
     """
     check_effects(effects)
     keys, digits = chosen_outcomes(effects, topics), check_count(digits, "digits", 0)
+    is_dead = effects._fit._dead() & (topics is None)
+    dead = [key for key in keys if is_dead[list(effects._shown[key])].all()]
+    dead = dead if len(dead) < len(keys) else []
+    keys = [key for key in keys if key not in dead]
     labels = _chosen_terms(effects._design, terms)
     table = effects.table.set_index(["topic", "term"]).to_dict("index")
     tested = "p_adjusted" if "p_adjusted" in effects.table else "p_value"
+    places = {term: _places([table[key, term]["se"] for key in keys], digits) for term in labels}
 
     def pair(key: Any, term: str) -> tuple[Cell, Cell]:
         row = table[key, term]
         if math.isnan(row["estimate"]):
             return "", ""
         marks = "*" * sum(row[tested] < level for level in STARS) * bool(stars)
-        error = "" if math.isnan(row["se"]) else Figure(row["se"], digits, "(", ")")
-        return Figure(row["estimate"], digits, after=marks), error
+        error = "" if math.isnan(row["se"]) else Figure(row["se"], places[term], "(", ")")
+        return Figure(row["estimate"], places[term], after=marks), error
 
     cells, names = [[pair(key, term) for key in keys] for term in labels], _names(effects, keys)
     head, sides = ["Term", *names], list(labels.values())
@@ -119,8 +122,16 @@ def regression_table(
     foot: list[list[Cell]] = [
         [name, *[Figure(size, 0)] * (len(head) - 1)] for name, size in sizes.items() if size
     ]
-    blank = any(x == "" for pairs in cells for x, _ in pairs)
-    return RegressionTable(head, body, foot, _note(effects, labels, bool(stars), blank))
+    remarks = [f"Dead topics are left out: {', '.join(map(str, dead))}."] * bool(dead)
+    if any(x == "" for pairs in cells for x, _ in pairs):
+        remarks.append("A blank cell has no estimate.")
+    return RegressionTable(head, body, foot, _note(effects, labels, bool(stars), remarks))
+
+
+def _places(errors: list[float], digits: int) -> int:
+    """A slope for a day or a dollar is tiny, and would read as zero."""
+    typical = np.median([error for error in errors if error > 0] or [1.0])
+    return digits if round(typical, digits) else 1 - math.floor(math.log10(typical))
 
 
 def _names(effects: Effects, keys: list[Any]) -> list[str]:
@@ -128,6 +139,7 @@ def _names(effects: Effects, keys: list[Any]) -> list[str]:
     fit = effects._fit
     own = zip(given_names(fit), shown_words(fit, 3), strict=True)
     names = [name or f"Topic {k}: {', '.join(top)}" for k, (name, top) in enumerate(own)]
+    names = [name.removesuffix(": ") for name in names]
 
     def label(key: Any) -> str:
         parts = effects._shown[key]
@@ -179,7 +191,7 @@ def _chosen_terms(design: Design, terms: Any) -> dict[str, str]:
     return chosen
 
 
-def _note(effects: Effects, shown: dict[str, str], stars: bool, blank: bool) -> str:
+def _note(effects: Effects, shown: dict[str, str], stars: bool, remarks: list[str]) -> str:
     design, regression = effects._design, effects._regression
     outcome = "Topic shares, from 0 to 1"
     if effects._link == "logit":
@@ -200,8 +212,7 @@ def _note(effects: Effects, shown: dict[str, str], stars: bool, blank: bool) -> 
     ]
     if hidden:
         parts.append(f"Included but not shown: {', '.join(dict.fromkeys(hidden))}.")
-    if blank:
-        parts.append("A blank cell has no estimate.")
+    parts += remarks
     if stars:
         levels = ", ".join(f"{'*' * i} p < {level}" for i, level in enumerate(STARS, 1))
         methods = {"bh": "Benjamini-Hochberg", "by": "Benjamini-Yekutieli"}

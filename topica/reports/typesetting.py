@@ -1,6 +1,8 @@
 """LaTeX and Markdown tables for a paper, with all of users' text escaped."""
 
 import datetime
+import re
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
@@ -8,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from topica.display.cards import escape_markdown, printable
+from topica.reports import page_fitting
 from topica.reports.cells import Grid
+from topica.reports.page_fitting import Columns
 from topica.reports.regression import Figure
 
 _LATEX = str.maketrans(
@@ -30,38 +34,71 @@ _HEADINGS |= {
         *("score", "share", "text"),
     )
 }
-_LINE = 70  # characters: about an article's line, at 10 points
 
 
 def latex(grid: Grid, digits: int) -> str:
-    """A `tabular` with the rules of the booktabs package. Long text wraps, to fit the line."""
-    widths, numeric = _wrapped_widths(grid, digits), grid.numeric
+    """A `tabular` with the rules of the booktabs package; or several, if a page cannot hold one.
 
-    def escaped(cells: list[Any]) -> list[str]:
-        return [_latex_cell(cell, digits) for cell in cells]
-
-    def row(texts: list[str], is_head: bool = False) -> str:
-        for i, width in enumerate(widths):
-            # A box, since a p column would justify its text and leave gaps in it.
-            if width and (is_head or not numeric[i]):
-                shape = r"\centering" if numeric[i] else r"\raggedright"
-                box = rf"\parbox[{'b' if is_head else 't'}]{{{width}}}"
-                texts[i] = rf"{box}{{{shape}\hspace{{0pt}}\strut {texts[i]}\strut}}"
-        return " & ".join(texts) + r" \\"
-
-    body = list(map(escaped, grid.body()))
-    if grid.paired and widths[0]:
-        body = list(map(_stacked, body[::2], body[1::2]))
-    layout = "".join(("c" if grid.paired else "r") if x else "l" for x in numeric)
-    lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", row(escaped(_head(grid)), True)]
-    lines += [r"\midrule", *map(row, body)]
-    if grid.foot:
-        lines += [r"\midrule", *(row(escaped(cells)) for cells in grid.foot)]
-    lines += [r"\bottomrule", r"\end{tabular}"]
+    A table that is wider than the line gets smaller type, and its long text wraps.
+    """
+    rows = [[_text(cell, digits) for cell in row] for row in (*grid.body(), *grid.foot)]
+    # A power of ten is set wider than it is typed.
+    rows = [[re.sub(r"(?<=\d)e(?=[-+]\d)", "e00", cell) for cell in row] for row in rows]
+    columns, parts = Columns.of(_head(grid), rows, grid.numeric), []
+    for chosen in columns.panels() if grid.paired else [list(range(len(grid.head)))]:
+        parts += _tabulars(grid, digits, columns, chosen)
+    if columns.is_tight:
+        parts = [f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{4pt}}%\n{x}}}" for x in parts]
+    text = "\n\\par\\medskip\\noindent\n".join(parts)
     if grid.note:
         note = _latex_cell(grid.note, digits).replace(r" p \textless{} ", "~$p <$~")
-        lines.append(rf"\par\smallskip\noindent\parbox{{\linewidth}}{{\footnotesize {note}}}")
-    return "\n".join([*lines, ""])
+        text += f"\n\\par\\smallskip\\noindent\\parbox{{\\linewidth}}{{\\footnotesize {note}}}"
+    return "\\noindent\n" * columns.is_tight + text + "\n"
+
+
+def _tabulars(grid: Grid, digits: int, columns: Columns, chosen: list[int]) -> Iterator[str]:
+    """The chosen columns, a page of rows at a time."""
+    numeric, whole = [grid.numeric[i] for i in chosen], columns.whole[chosen]
+    widths = columns.widths(chosen) if columns.is_tight else whole
+    wraps = widths < whole
+
+    def escaped(cells: list[Any]) -> list[str]:
+        return [_latex_cell(cells[i], digits) for i in chosen]
+
+    def height(cells: list[Any]) -> int:
+        sizes = np.array([page_fitting.width(_text(cells[i], digits)) for i in chosen])
+        return int(np.where(sizes > widths, np.ceil(1.2 * sizes / widths), 1).max(initial=1))
+
+    def row(texts: list[str], is_head: bool = False) -> str:
+        for i in np.flatnonzero(wraps):
+            if is_head or not numeric[i]:
+                texts[i] = _box(texts[i], widths[i], numeric[i], is_head)
+        return " & ".join(texts) + r" \\"
+
+    cells = list(grid.body())
+    heights, lines = list(map(height, cells)), []
+    if not grid.paired:
+        # Rows of several lines run together without a gap.
+        gap = r" \addlinespace[2pt]" * (max(heights, default=1) > 1)
+        lines = [row(escaped(own)) + gap for own in cells]
+    else:
+        heights = [max(size, 2) for size in heights[::2]]
+        for pair in zip(map(escaped, cells[::2]), map(escaped, cells[1::2]), strict=True):
+            lines.append(row(_stacked(*pair)) if wraps[0] else "\n".join(map(row, pair)))
+    layout = "".join(("c" if grid.paired else "r") if x else "l" for x in numeric)
+    top = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", row(escaped(_head(grid)), True)]
+    foot = [r"\midrule"] * bool(grid.foot) + [row(escaped(own)) for own in grid.foot]
+    most = page_fitting.PAGE_LINES * (1.2 if columns.is_tight else 1)
+    for page in page_fitting.pages(heights, height(_head(grid)) + len(foot), most):
+        yield "\n".join([*top, r"\midrule", *lines[page], *foot, r"\bottomrule", r"\end{tabular}"])
+
+
+def _box(text: str, points: float, centred: bool, is_head: bool) -> str:
+    """Not a p column, which would justify its text and leave gaps in it."""
+    share = page_fitting.SMALL * points / page_fitting.LINE
+    shape, text = "centering" if centred else "raggedright", text.replace(r"\_", r"\_\allowbreak ")
+    box = rf"\parbox[{'b' if is_head else 't'}]{{{share:.3f}\linewidth}}"
+    return rf"{box}{{\{shape}\strut\hspace{{0pt}}{text}\strut}}"
 
 
 def _stacked(estimates: list[str], errors: list[str]) -> list[str]:
@@ -120,23 +157,3 @@ def _mathematics(number: str) -> str:
     mantissa, _, exponent = number.replace(",", "{,}").partition("e")
     power = rf" \times 10^{{{int(exponent)}}}" if exponent else ""
     return mantissa.replace("inf", r"\infty") + power
-
-
-def _wrapped_widths(grid: Grid, digits: int) -> list[str | None]:
-    """For each column whose text or heading must wrap, its share of the line as a length."""
-    head, rows = _head(grid), [*grid.body(), *grid.foot]
-    cells = np.array(
-        [max([1, *(len(_text(x[i], digits)) for x in rows)]) for i in range(len(head))]
-    )
-    sizes = np.maximum(cells, [len(name) for name in head]) + 2.5  # with the gaps between columns
-    if sizes.sum() <= _LINE:
-        return [None] * len(head)
-    # The longest columns are cut to one width, but never so far that a number would not fit.
-    least = np.where(grid.numeric, cells + 2.5 - 2 * grid.paired, np.minimum(sizes, 10))
-    for cap in range(_LINE, 0, -1):
-        if (widths := np.maximum(np.minimum(sizes, cap), least)).sum() <= _LINE:
-            break
-    return [
-        None if width >= size else rf"\dimexpr{width / _LINE:.3f}\linewidth-2\tabcolsep\relax"
-        for width, size in zip(widths, sizes, strict=True)
-    ]

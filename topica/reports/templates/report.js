@@ -104,7 +104,7 @@ function draw() {
   document.title = state.topic ? `${title(Number(state.topic))} · ${pageTitle}` : pageTitle;
   if (topics.length) {
     redraw("topics", [state.q], () => topicList(state.q));
-    redraw("table", [state.q, state.sort], () => [topicTable(listed, state.sort)]);
+    redraw("table", [state.q, state.sort], () => topicTable(listed, state.sort));
     if (state.topic) drawTopic(Number(state.topic), state.q);
     markCurrent();
   }
@@ -144,7 +144,7 @@ function onSearchKey(event) {
 // Paper gets every topic and author, whatever the screen was showing.
 function drawPrinted() {
   redraw("printed", [], () => order.map(printedTopic));
-  redraw("table", ["", state.sort], () => [topicTable(order, state.sort)]);
+  redraw("table", ["", state.sort], () => topicTable(order, state.sort));
   if (data.positions.length) drawAuthors("");
 }
 

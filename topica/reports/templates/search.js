@@ -103,7 +103,7 @@ function matches(query) {
   for (const k of holding.sort((a, b) => strength(b) - strength(a))) {
     add(k, shares.map((own) => `${own.get(k).share}% of “${own.get(k).word}”`).join(", "));
   }
-  for (const k of order) {
+  for (const k of order.filter((k) => !topics[k].flags.includes("dead"))) {
     lookUp.texts[k] ??= (topics[k].documents ?? []).map(({ parts }) => fold(parts.join("")));
     if (lookUp.texts[k].some((text) => text.search(pattern) >= 0)) add(k, "in a top document");
   }

@@ -1,5 +1,5 @@
 // Each function makes the elements of one part of the page.
-const MAX_AUTHORS = 1000, MAX_LEVEL_COLUMNS = 7;
+const MAX_AUTHORS = 1000, MAX_LEVEL_COLUMNS = 3;
 
 function wordNode(word, query) {
   return el("bdi", hits(word, query).includes(true) ? { class: "hit" } : {}, word);
@@ -46,7 +46,8 @@ const viewKinds = {
   levels(view, rows) {
     const high = Math.max(...rows.flat());
     return sortedTable([
-      { label: view.column, cell: (i) => [el("bdi", {}, view.labels[i])] },
+      { label: view.column, style: "label", cell: (i) => [el("bdi", {}, view.labels[i])] },
+      { label: "Documents", style: "number note optional", cell: (i) => [number(view.sizes[i])] },
       { label: "Share", style: "number", cell: (i) => [percent(rows[i][0])] },
       { label: "Interval", style: "number note", cell: (i) => [`${percent(rows[i][1])} to ${percent(rows[i][2])}`] },
       { label: "", style: "plot", cell: (i) => [interval(rows[i], 0, high)] },
@@ -105,14 +106,17 @@ function topicTable(shown, sort) {
     const cell = (k) => [percent(topics[k].share), bars(["own", topics[k].share / largest])];
     columns.push({ name: "prevalence", label: "Prevalence", style: "number", value: (k) => topics[k].share, cell });
   }
-  const view = data.views.find(({ kind, labels }) => kind === "levels" && labels.length <= MAX_LEVEL_COLUMNS);
-  view?.labels.forEach((label, i) => columns.push(column(`level${i}`, label, (k) => view.data[k]?.[i][0], percent)));
+  const view = data.views.find(({ kind }) => kind === "levels");
+  const levels = [...(view?.sizes.keys() ?? [])].sort((a, b) => view.sizes[b] - view.sizes[a]).slice(0, MAX_LEVEL_COLUMNS);
+  for (const i of levels.sort((a, b) => a - b)) {
+    columns.push(column(`level${i}`, `${view.column}: ${view.labels[i]}`, (k) => view.data[k]?.[i][0], percent));
+  }
   for (const [name, label] of [["coherence", "Coherence"], ["exclusivity", "Exclusivity"]]) {
     if (topics.some(({ scores }) => name in scores)) columns.push(column(name, label, (k) => topics[k].scores[name], (x) => x.toFixed(2)));
   }
-  const table = sortedTable(columns, shown, sort, "sort");
-  if (view) table.prepend(el("caption", { class: "note" }, `After the overall prevalence comes that by ${view.column}. Each topic's page has the intervals.`));
-  return table;
+  const some = view && levels.length < view.labels.length ? "its commonest values" : "its values";
+  const explained = view && `The columns of ${view.column} are the expected prevalence at ${some}. A topic's own page has them all, with intervals.`;
+  return [el("div", { class: "wide" }, sortedTable(columns, shown, sort, "sort")), explained ? note(explained) : ""];
 }
 
 function treeBranch(parent) {
@@ -133,8 +137,8 @@ function authorTables(query, sort) {
     const ranks = new Map(rows.map((row, i) => [row, i + 1])), found = authorsMatching(rows, query);
     const step = Math.ceil(found.length / MAX_AUTHORS);
     return [title && el("h3", {}, title), note(thinned + (step > 1 ? ` One in ${step} is listed; search for any other.` : "")), sortedTable([
-      { label: "Rank", style: "number note", cell: (row) => [number(ranks.get(row))] },
-      { name: "name", label: "Author", value: (row) => row[0], cell: (row) => [el("bdi", {}, row[0])] },
+      { label: "Rank", style: "number note optional", cell: (row) => [number(ranks.get(row))] },
+      { name: "name", label: "Author", style: "label", value: (row) => row[0], cell: (row) => [el("bdi", {}, row[0])] },
       { name: "position", label: "Position", style: "number", value: (row) => row[1], cell: (row) => [row[1].toFixed(2)] },
       { label: "95% interval", style: "number note", cell: (row) => [`${row[2].toFixed(2)} to ${row[3].toFixed(2)}`] },
       { label: "", style: "plot", cell: (row) => [interval(row.slice(1), low, high)] },
