@@ -32,7 +32,9 @@ plugins:
 nav:
   - Start:
       - index.md
+      - study.md
       - concepts.md
+      - glossary.md
       - migrating.md
   - Data:
       - corpus.md
@@ -47,7 +49,9 @@ nav:
       - likelihoods.md
       - clusters.md
   - Results:
+      - reading.md
       - evaluation.md
+      - validation.md
       - compare.md
       - effects.md
       - figures.md

@@ -21,7 +21,7 @@ from topica.models.components.priors import check_prior, topic_prior
 
 Keywords = Mapping[str, Sequence[str]]
 Finder = Callable[[str], list[int]]
-SUPPORTED_RANK = 20  # a reader of a topic's top words should meet a keyword among them
+SUPPORTED_RANK = 50  # narrow keywords of a real topic rank about 30; absent subjects', hundreds
 
 
 def keyword_prior(
@@ -77,7 +77,7 @@ class KeywordFit(Fit):
             ``topic``, ``name``, ``keyword_rate`` (the share of the topic's tokens that are its
             keywords), ``captured`` (the share of those keywords' tokens that it has), ``best_rank``
             (its commonest keyword's place among its words, from 1) and ``supported``. A topic is
-            supported if that rank is 20 or better, it is not dead, and no other topic has more of
+            supported if that rank is 50 or better, it is not dead, and no other topic has more of
             its keywords' tokens. Topics that share a keyword by design are no rivals for it.
         """
         record, keywords = self._record, self.model.settings["keywords"]

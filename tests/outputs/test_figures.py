@@ -97,7 +97,7 @@ def test_trends_are_facets_within_0_and_100_percent():
     effects = survey(3)
     assert effects.predict("day")["lower"].min() < 0
     panels = effects.plot("day").figure.axes
-    assert [panel.get_title("left").split()[0] for panel in panels][0] == "0" and len(panels) == 3
+    assert sorted(panel.get_title("left").split()[0] for panel in panels) == ["0", "1", "2"]
     for panel in panels:
         (band,) = panel.collections
         heights = [*band.get_paths()[0].vertices[:, 1], *panel.lines[0].get_ydata()]

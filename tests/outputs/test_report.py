@@ -206,17 +206,17 @@ def test_printing_gives_every_topic_with_its_bars(study, visit):
 @pytest.mark.parametrize("options", [{}, {"phrases": ["interest rates"], "stem": True}], ids=str)
 def test_search_takes_whole_words_and_phrases(options, visit):
     corpus = Corpus.from_texts(NEWS.values(), **options)
-    page = visit(own_topics(corpus, list(NEWS)).report().html, "#topic=2")
+    page = visit(own_topics(corpus, list(NEWS)).report(corpus=corpus).html, "#topic=2")
     queries = {"mobile phone": [0], "Mobile phones": [0], "interest rates": [1], "rates": [1]}
     queries |= {"war": [3], "the war": [3], "CAFE": [3], "election": [2], "2": [2]}
     queries |= {"ward": [], "mobile war": [], "mobile zebra": [], "zebra": []}
     for typed, expected in queries.items():
         page.fill("#search", typed)
         assert listed(page) == expected, typed
+        assert "top document" not in page.inner_text("#topics"), typed
     page.press("#search", "Enter")
     assert "does not count this word" in page.inner_text("#found")
     assert page.inner_text("#heading") == "Topic 2: Election"
-    assert "without the corpus" in page.inner_text("#documents")
 
 
 def test_documents_mark_the_topics_words_and_the_search(visit):
@@ -249,13 +249,14 @@ def test_chinese_text(visit):
     assert best.locator("mark").all_inner_texts() == ["中央银行", "提高", "利率"]
 
 
-def test_dead_topics_are_flagged(visit):
+def test_dead_topics_in_a_report_without_a_corpus(visit):
     topics = [[5, 1, 0.1, 0.1], [0.1, 0.1, 1, 5], [1, 1, 1, 1]]
     fit = Topics(topics, list("abcd"), [[1, 0.1, 0], [0.1, 1, 0]])
     page = visit(fit.report().html)
     assert page.locator("#table .flag").all_inner_texts() == ["dead"]
     page.click("#table [data-topic='2']")
     assert "hardly use it" in page.inner_text("#scores .warning")
+    assert "without the corpus" in page.inner_text("#documents")
 
 
 VIEWS = {
@@ -304,7 +305,7 @@ def test_authors_have_their_numbers_and_can_be_searched(name, sample, visit):
 
 
 def test_two_languages_are_quoted_from_their_own_corpora(sample):
-    fit, corpora = sample("InfoCTM"), cases.corpus("bilingual")
+    fit, corpora = sample("InfoCTM"), {"en": cases.corpus("mixed"), "xx": cases.corpus("foreign")}
     found = embedded(fit.report(corpus=corpora))
     assert found["views"][0]["data"][1] == [fit[name].top_words(8)[1] for name in corpora]
     for document in (x for topic in found["topics"] for x in topic["documents"]):
@@ -317,7 +318,7 @@ def test_it_works_in_a_notebooks_frame(planted, visit):
     frame = page.frame_locator("iframe")
     frame.locator("#topics [data-topic='2']").click()
     assert frame.locator("#heading").inner_text() == "Topic 2: parks"
-    frame.locator("text=How to read this").click()
+    frame.locator("#pages >> text=How to read this").click()
     assert frame.locator("#page-guide").is_visible()
 
 

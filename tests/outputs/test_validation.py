@@ -115,15 +115,18 @@ def test_a_sheets_text_stays_text_in_excel(marked, tmp_path):
     assert "f" not in {cell.data_type for cell in cells}
 
 
-def test_residuals_are_overdispersed_only_with_too_few_topics():
+def test_residuals_show_a_missing_topic_and_pass_the_right_number():
     rng, words = np.random.default_rng(0), [f"word{j}" for j in range(300)]
     topics, shares = rng.dirichlet(np.full(300, 0.1), 6), rng.dirichlet(np.full(6, 0.3), 400)
     corpus = Corpus.from_matrix(rng.multinomial(100, shares @ topics), words)
     right = topica.check_residuals(topica.LDA(6).fit(corpus, method="svi"), corpus)
-    assert right["dispersion"] == pytest.approx(1, abs=0.06) and right["p_value"] > 0.01
+    assert right["dispersion"] == pytest.approx(1, abs=0.06) and right["p_value"] > 0.05
 
-    fewer = Topics(topics, words, shares).merge_topics([[0, 1], [2, 3]])
+    fewer = Topics(topics, words, shares).merge_topics([[0, 1]])
     wrong = topica.check_residuals(fewer, corpus)
-    assert wrong["dispersion"] > 1.1 and wrong["p_value"] < 1e-6
+    assert wrong["dispersion"] > 1.08 and wrong["singular_value_ratio"] > 1.5
+    assert wrong["p_value"] == 1 / 40
+    lost = topics[:2, [words.index(word) for word in wrong["words"].split(", ")]].sum(1)
+    assert lost.max() > 0.15 > 0.02 > lost.min()
     with pytest.raises(ValueError, match="other words"):
         topica.check_residuals(fewer, Corpus.from_matrix(corpus.counts, words[::-1]))

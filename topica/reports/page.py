@@ -135,7 +135,8 @@ def _topics(fit: Topics, corpus: Any) -> dict[str, Any]:
         }
         for k in range(fit.num_topics)
     ]
-    return {"topics": topics, "index": word_index(fit, weights * tokens[:, None], overall, words)}
+    recipe = getattr(fit, "_recipe", None) or getattr(corpus, "_recipe", None)
+    return {"topics": topics, "index": word_index(recipe, weights * tokens[:, None], overall, words)}
 
 
 def _tokens_by_topic(fit: Topics) -> np.ndarray:

@@ -4,6 +4,7 @@ const wordsOf = (text) => fold(text).match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
 const UNSPACED = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Thai}";
 const unspaced = new RegExp(`[${UNSPACED}]`, "u");
 const LEAST_PERCENT = 5; // of a word's uses, for a topic to match it alone
+const LEAST_SHARE = 0.2; // a small topic's top documents may be mostly about something else
 
 // It matches the words in order in a folded text. Chinese words have no spaces around them.
 function phrasePattern(words) {
@@ -103,8 +104,9 @@ function matches(query) {
   for (const k of holding.sort((a, b) => strength(b) - strength(a))) {
     add(k, shares.map((own) => `${own.get(k).share}% of “${own.get(k).word}”`).join(", "));
   }
-  for (const k of order.filter((k) => !topics[k].flags.includes("dead"))) {
-    lookUp.texts[k] ??= (topics[k].documents ?? []).map(({ parts }) => fold(parts.join("")));
+  for (const k of order) {
+    lookUp.texts[k] ??= (topics[k].documents ?? []).filter(({ share }) => signed || share >= LEAST_SHARE)
+      .map(({ parts }) => fold(parts.join("")));
     if (lookUp.texts[k].some((text) => text.search(pattern) >= 0)) add(k, "in a top document");
   }
   return { found, lacking: absent.length > 0 || !terms.length };
