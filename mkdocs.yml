@@ -47,6 +47,7 @@ nav:
       - writing-a-model.md
       - advanced-programs.md
       - likelihoods.md
+      - speed.md
       - clusters.md
   - Results:
       - reading.md
