@@ -85,7 +85,7 @@ def test_export_and_report_find_the_passages_again(run, study):
     page, figure = study.folder / "report.html", study.folder / "topics.pdf"
     assert run("report", study.saved, "--out", page, *source).err == f"Saved the report to {page}\n"
     found = json.loads(re.search('application/json">(.*?)</script>', page.read_text("utf-8"))[1])
-    assert "".join(found["topics"][1]["documents"][0]["parts"]) == best["text"].iloc[0]
+    assert found["topics"][1]["documents"][0]["text"] == best["text"].iloc[0]
     assert found["topics"][0]["name"] == "Rents & homes"
     assert run("export", study.saved, "--out", figure).code == 0
     assert figure.read_bytes().startswith(b"%PDF")

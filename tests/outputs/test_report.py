@@ -309,7 +309,7 @@ def test_two_languages_are_quoted_from_their_own_corpora(sample):
     found = embedded(fit.report(corpus=corpora))
     assert found["views"][0]["data"][1] == [fit[name].top_words(8)[1] for name in corpora]
     for document in (x for topic in found["topics"] for x in topic["documents"]):
-        marks = set(document["parts"][1::2])
+        marks = {document["text"][a:b] for a, b in np.reshape(document["marks"], (-1, 2))}
         assert marks and marks <= set(corpora[document["id"].split()[0]].vocabulary)
 
 

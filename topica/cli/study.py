@@ -152,7 +152,8 @@ def export(
         save_figure(lambda: topica.plots.prevalence(fit, chosen, **size), out)
         return
     if corpus and fit._has_topics and table != "quotations":
-        fit._metadata = recounting.metadata(fit, corpus, reading).combine_first(fit._metadata)
+        columns = recounting.metadata(fit, corpus, reading)
+        fit._metadata = columns.join(fit._metadata.drop(columns=columns.columns, errors="ignore"))
     if table == "topics":
         result = fit.topic_table(chosen, **size) if chosen or size else fit
     elif table == "labels":

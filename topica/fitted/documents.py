@@ -57,7 +57,7 @@ class Documents:
 
     def texts(self, rows: np.ndarray) -> list[str]:
         """Each one's text; failing that its tokens, or else its words with their counts."""
-        found = {}
+        found: dict[int, str] = {}
         for corpus, _, at in self._by_corpus(rows):
             found |= dict(zip(at, quoting.texts(corpus, self.rows[rows[at]]), strict=True))
         return [found[i] for i in range(len(rows))]

@@ -35,7 +35,7 @@ class Ruler:
 
     def wrap(self, value: Any, room: float, lines: int = 1) -> str:
         """`value` on at most `lines` lines of `room` inches. An ellipsis marks what is left out."""
-        rest, done = printable(str(value)), []
+        rest, done = printable(str(value)), list[str]()
         while (count := self._fitting(rest, room)) < len(rest):
             if len(done) == lines - 1:
                 rest = rest[: self._fitting(rest, room - self.width("…"))].rstrip() + "…"

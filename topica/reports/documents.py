@@ -15,7 +15,7 @@ MARKED = 50  # most of a top document's tokens are the topic's, so only its lead
 
 
 def top_documents(fit: Topics, documents: Documents) -> list[list[dict[str, Any]]]:
-    """For each topic: id, share, metadata, and text whose `parts` are plain and marked in turn."""
+    """For each topic: id, share, metadata, text, and where each of its `marks` starts and stops."""
     shares = fit._require_doc_topic("Quoting documents")
     leading = [documents.leading(shares[:, k], PER_TOPIC).tolist() for k in range(fit.num_topics)]
     rows = np.unique(np.concatenate(leading))
@@ -34,13 +34,13 @@ def top_documents(fit: Topics, documents: Documents) -> list[list[dict[str, Any]
             own = word_topics.responsibilities(shares[row], topics[codes[row]], tokens)
             marked &= own.argmax(1) == k
         spans = [span for span, mark in zip(quotation.spans, marked, strict=True) if mark]
-        parts = [part for part, _ in highlighting.split(quotation.text, spans)]
-        parts[-1] += " …" * (not quotation.whole)
+        sizes = [len(part) for part, _ in highlighting.split(quotation.text, spans)]
         return {
             "id": cards.clipped(" ".join(map(str, id if isinstance(id, tuple) else [id])), 80),
             "share": round(float(shares[row, k]), 4),
             "about": [f"{cards.clipped(name, 30)}: {x[i]}" for name, x in cells.items() if x[i]],
-            "parts": parts,
+            "text": quotation.text + " …" * (not quotation.whole),
+            "marks": np.cumsum(sizes[:-1], dtype=int).tolist(),
         }
 
     return [[described(row, k) for row in own] for k, own in enumerate(leading)]

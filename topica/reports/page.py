@@ -136,7 +136,10 @@ def _topics(fit: Topics, corpus: Any) -> dict[str, Any]:
         for k in range(fit.num_topics)
     ]
     recipe = getattr(fit, "_recipe", None) or getattr(corpus, "_recipe", None)
-    return {"topics": topics, "index": word_index(recipe, weights * tokens[:, None], overall, words)}
+    return {
+        "topics": topics,
+        "index": word_index(recipe, weights * tokens[:, None], overall, words),
+    }
 
 
 def _tokens_by_topic(fit: Topics) -> np.ndarray:

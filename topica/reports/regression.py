@@ -174,7 +174,7 @@ def _chosen_terms(design: Design, terms: Any) -> dict[str, str]:
         plain = [t for t, (_, parts) in described.items() if all(v.role != "spline" for v in parts)]
         names = plain if set(plain) - {"Intercept"} else list(described)
         return {t: described[t][0] for t in sorted(names, key=lambda t: t == "Intercept")}
-    chosen = {}
+    chosen: dict[str, str] = {}
     for asked in [terms] if isinstance(terms, str) else terms:
         found = [t for t, (_, parts) in described.items() if any(asked in v.columns for v in parts)]
         if not (found := [asked] if asked in described else found):

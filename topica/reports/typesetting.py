@@ -44,7 +44,7 @@ def latex(grid: Grid, digits: int) -> str:
     rows = [[_text(cell, digits) for cell in row] for row in (*grid.body(), *grid.foot)]
     # A power of ten is set wider than it is typed.
     rows = [[re.sub(r"(?<=\d)e(?=[-+]\d)", "e00", cell) for cell in row] for row in rows]
-    columns, parts = Columns.of(_head(grid), rows, grid.numeric), []
+    columns, parts = Columns.of(_head(grid), rows, grid.numeric), list[str]()
     for chosen in columns.panels() if grid.paired else [list(range(len(grid.head)))]:
         parts += _tabulars(grid, digits, columns, chosen)
     if columns.is_tight:

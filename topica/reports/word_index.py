@@ -9,7 +9,9 @@ from topica.corpus.text.recipe import Recipe
 MAX_SEARCHED, PER_WORD = 50_000, 6
 
 
-def word_index(recipe: Recipe | None, mass: np.ndarray, overall: np.ndarray, words: list[str]) -> dict[str, Any]:
+def word_index(
+    recipe: Recipe | None, mass: np.ndarray, overall: np.ndarray, words: list[str]
+) -> dict[str, Any]:
     """`mass` (K, V) is each topic's tokens of each word, and `overall` (V,) their frequencies.
 
     Each entry of `words` is a word, then its leading topics and their percentages of it in turn.

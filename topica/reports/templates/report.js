@@ -31,7 +31,7 @@ function go(changes, isStep = false) {
   draw();
 }
 
-function open(changes) {
+function openPage(changes) {
   go(changes, true);
   const heading = byId(`page-${state.page}`).querySelector("h2");
   heading.focus({ preventScroll: true });
@@ -116,8 +116,8 @@ function onClick(event) {
   if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const { topic, sort, key, column } = target.dataset;
-  if (topic) open({ topic });
-  else if (!sort) open({ page: target.hash.slice("#page=".length), topic: "" });
+  if (topic) openPage({ topic });
+  else if (!sort) openPage({ page: target.hash.slice("#page=".length), topic: "" });
   else {
     go({ [key]: sort });
     document.querySelector(`[data-key="${key}"][data-column="${column}"]`).focus();
@@ -137,7 +137,7 @@ function onListKey(event) {
 
 function onSearchKey(event) {
   if (!listed.length || event.isComposing) return;
-  if (event.key === "Enter" && state.q.trim()) open({ topic: String(listed[0]) });
+  if (event.key === "Enter" && state.q.trim()) openPage({ topic: String(listed[0]) });
   else if (event.key === "ArrowDown") onListKey(event);
 }
 

@@ -51,8 +51,8 @@ function buildLookUp() {
 function spellings(word) {
   const forms = [word, `${word}s`, ...(word.length > 3 ? [word.replace(/s$/, "")] : [])];
   if (!data.index.stemmed) return forms;
-  const stems = [1, 2, 3, 4, 5].filter((cut) => word.length - cut > (cut > 2 ? 3 : 2));
-  return [...forms, word.replace(/y$/, "i"), ...stems.map((cut) => word.slice(0, -cut))];
+  const stems = [1, 2, 3, 4, 5].filter((cut) => word.length - cut > 3);
+  return [...forms, word.replace(/y$/, "i"), word.replace(/(?<=...)(es|ed|ing)$/, ""), ...stems.map((cut) => word.slice(0, -cut))];
 }
 
 // The query as runs of words that the vocabulary has, longest first; and the words that it lacks.
@@ -106,7 +106,7 @@ function matches(query) {
   }
   for (const k of order) {
     lookUp.texts[k] ??= (topics[k].documents ?? []).filter(({ share }) => signed || share >= LEAST_SHARE)
-      .map(({ parts }) => fold(parts.join("")));
+      .map(({ text }) => fold(text));
     if (lookUp.texts[k].some((text) => text.search(pattern) >= 0)) add(k, "in a top document");
   }
   return { found, lacking: absent.length > 0 || !terms.length };

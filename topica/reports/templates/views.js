@@ -72,9 +72,10 @@ function viewSections(k, query) {
       ? el("p", { class: "note" }, "See the cautions in ", el("a", { href: "#page=fit" }, "About the fit"), ".") : ""));
 }
 
-// The parts of a quotation are plain and marked in turn, and a match of the search may span them.
-function quotation(parts, query) {
-  const found = hits(parts.join(""), query);
+// `marks` cut a text, in code points, into parts that are plain and marked in turn. A match may span them.
+function quotation(text, marks, query) {
+  const found = hits(text, query), characters = [...text];
+  const parts = [0, ...marks].map((start, i) => characters.slice(start, marks[i]).join(""));
   let at = 0;
   return parts.map((part, i) => {
     const runs = [];
@@ -88,9 +89,9 @@ function quotation(parts, query) {
 }
 
 function documentArticles(k, count, query) {
-  return topics[k].documents?.slice(0, count).map(({ id, share, about, parts }) => el("article", {},
+  return topics[k].documents?.slice(0, count).map(({ id, share, about, text, marks }) => el("article", {},
     el("b", {}, signed ? `score ${share}` : percent(share, 0)), " ", note([`id: ${id}`, ...about].join(" · "), "span"),
-    el("p", { dir: "auto" }, ...quotation(parts, query)))) ?? [note("This report was made without the corpus, so it quotes no documents.")];
+    el("p", { dir: "auto" }, ...quotation(text, marks, query)))) ?? [note("This report was made without the corpus, so it quotes no documents.")];
 }
 
 function topicTable(shown, sort) {
