@@ -16,9 +16,11 @@ from topica.components import (
     dirichlet_topics,
     hyperparameter,
     log_normal,
+    warn,
 )
 
 FLOOR = 1e-5  # of a document's prior for a topic: a long product of sticks underflows
+COLLAPSED = 0.7  # of the shares, in one topic
 
 
 def hdp(
@@ -50,6 +52,11 @@ class HDPFit(TruncatedFit):
         tokens = full.doc_topic * lengths[:, None]
         active = tokens.max(0) >= 1
         active[tokens[lengths > 0].argmax(1)] = True
+        if (share := full.doc_topic.mean(0).max()) > COLLAPSED:
+            warn(
+                f"One topic holds {share:.0%} of the shares. With short or few documents HDP "
+                "merges topics that overlap, so there may be more: try LDA with search_k."
+            )
         order = np.argsort(-tokens.sum(0), kind="stable")
         return order[active[order]]
 
