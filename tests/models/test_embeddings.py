@@ -20,7 +20,7 @@ def planted():
 
 @pytest.fixture(scope="module")
 def fit(planted):
-    return topica.ETM(3, embeddings=planted[2]).fit(planted[0])
+    return topica.ETM(3, embeddings=planted[2]).fit(planted[0], method="svi")
 
 
 def test_vectors_are_matched_by_word(fit, planted):

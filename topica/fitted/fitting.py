@@ -42,6 +42,8 @@ class _Traced:
 
 def fit(model: ModelSpec, corpus: Corpus, options: Options, init: Any) -> Any:
     """The model's `result_type`, with a warning unless it converged."""
+    if options.method == "auto" and hasattr(model.result_type, "partial_fit"):
+        options = dataclasses.replace(options, method="svi")  # which alone it can go on from
     if options.checkpoint and (saved := saved_identity(options.checkpoint)):
         model = migrations.as_version(model, saved.get("programs", 1))
         if migrations.version(model) == 1 and options.method == "auto":
