@@ -32,7 +32,9 @@ plugins:
 nav:
   - Start:
       - index.md
+      - study.md
       - concepts.md
+      - glossary.md
       - migrating.md
   - Data:
       - corpus.md
@@ -49,7 +51,9 @@ nav:
       - speed.md
       - clusters.md
   - Results:
+      - reading.md
       - evaluation.md
+      - validation.md
       - compare.md
       - effects.md
       - figures.md

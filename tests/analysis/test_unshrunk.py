@@ -105,6 +105,14 @@ def test_the_logit_link_agrees_on_two_groups(long):
     np.testing.assert_allclose(a[["estimate", "se"]], b[["estimate", "se"]], rtol=1e-5)
 
 
+def test_merged_topics_have_the_sum_of_their_effects(long):
+    fit = long[0]
+    summed = topica.estimate_effect(fit, "~ x", topics=[[0, 1]]).table
+    merged = topica.estimate_effect(fit.merge_topics([[0, 1]]), "~ x", topics=0).table
+    np.testing.assert_allclose(merged.estimate, summed.estimate, atol=1e-6)
+    np.testing.assert_allclose(merged.se, summed.se, rtol=0.05)
+
+
 def test_topics_that_the_texts_cannot_tell_apart_get_a_warning():
     corpus, _ = plant(8, 0.3 * TOPICS + 0.7 / V)
     with warnings.catch_warnings(action="ignore"):

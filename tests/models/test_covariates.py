@@ -103,6 +103,7 @@ def test_global_uncertainty_gives_every_document_the_mean_covariance(fitted, sta
         table(fit, uncertainty="Global")
 
 
+@pytest.mark.filterwarnings("ignore:.*clusters")
 def test_a_sampled_prior_s_own_terms_are_composed_and_others_are_not(fitted):
     fit = fitted("DMR")
     for formula, is_modelled in ("~ party", True), ("~ party * year", False):
