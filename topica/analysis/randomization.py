@@ -105,7 +105,8 @@ def permutation_test(
                 f"{option}={name!r} is not a column of the metadata; the columns are "
                 f"{listed(metadata.columns, 30) or 'none'}."
             )
-    formula = f"~ `{column}`" if formula is None else formula
+    if formula is None:
+        formula = f"~ {column}" if column.isidentifier() else f"~ `{column}`"
     sample = Sample.of(metadata.index, metadata, formula, cluster=between)
     if column not in sample.design.columns:
         raise ValueError(f"The formula {formula!r} does not use {column!r}, the column to test.")

@@ -42,7 +42,12 @@ class Recovered(NamedTuple):
 
 
 def self_check(
-    fit: Fit, formula: str | None = None, num_simulations: int = 20, *, seed: int = 0
+    fit: Fit,
+    formula: str | None = None,
+    num_simulations: int = 20,
+    *,
+    metadata: pd.DataFrame | None = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """Simulate corpora from a fit, refit each in the same way, and see what comes back.
 
@@ -52,9 +57,11 @@ def self_check(
     ----------
     fit : Fit
     formula : str, optional
-        The effects to check, over the fit's own metadata; by default the model's `prevalence`.
+        The effects to check; by default the model's `prevalence`.
     num_simulations : int
         Each costs one fit.
+    metadata : DataFrame, optional
+        Further columns for the formula, as in `estimate_effect`.
     seed : int
 
     Returns
@@ -76,7 +83,8 @@ def self_check(
     if formula is None and isinstance(settings.get("prevalence"), str):
         formula = settings["prevalence"]
     if formula is not None:
-        Sample.of(fit.doc_ids, fit._metadata, formula).regression(robust=True)
+        sample = Sample.of(fit.doc_ids, fit._metadata, formula, metadata)
+        sample.regression(robust=True)
 
     results = []
     for number in range(seed * count, (seed + 1) * count):
@@ -89,7 +97,7 @@ def self_check(
             planted = live[rows]
             results.append(recover(refit, found, topic_word[planted], doc_topic[:, planted]))
             if formula is not None:
-                truth = Topics(topic_word, fit.vocabulary, doc_topic, metadata=fit._metadata)
+                truth = Topics(topic_word, fit.vocabulary, doc_topic, metadata=sample.data)
                 results[-1] |= _recover_effects(refit, found, truth, planted, formula)
     table = pd.DataFrame(
         {name: summarize([result[name] for result in results]) for name in results[0]}
@@ -142,7 +150,9 @@ def _recover_effects(
     refit: Fit, found: np.ndarray, truth: Topics, planted: np.ndarray, formula: str
 ) -> dict[str, Recovered]:
     """The planted effect is the same regression on the planted shares."""
-    known, table = (estimate_effect(x, formula, robust=True).table for x in (truth, refit))
+    known, table = (
+        estimate_effect(x, formula, truth._metadata, robust=True).table for x in (truth, refit)
+    )
     results = {}
     for term in known["term"].unique():
         if term == "Intercept":

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -191,7 +191,7 @@ def _match(reference: Fit, fit: Fit, effects: pd.DataFrame, threshold: float) ->
     return rows.join(found.reset_index(drop=True))
 
 
-def _pool(runs: pd.DataFrame, residual_df: int, level: float) -> Mapping[str, Any]:
+def _pool(runs: pd.DataFrame, residual_df: int, level: float) -> dict[str, Any]:
     """The runs share their documents, so their sampling variance is averaged and not divided."""
     found = runs.dropna(subset="estimate")
     count, estimate = len(found), found["estimate"].mean()

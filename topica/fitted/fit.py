@@ -167,10 +167,15 @@ class Fit(Topics):
         return {}
 
     def self_check(
-        self, formula: str | None = None, num_simulations: int = 20, *, seed: int = 0
+        self,
+        formula: str | None = None,
+        num_simulations: int = 20,
+        *,
+        metadata: pd.DataFrame | None = None,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """What refits recover of corpora simulated from this fit, as `topica.self_check` does."""
-        return topica.self_check(self, formula, num_simulations, seed=seed)
+        return topica.self_check(self, formula, num_simulations, metadata=metadata, seed=seed)
 
     def transform(self, new: Any, *, text: str | None = None) -> np.ndarray:
         """Topic shares of new documents, (N, K), one row for each input.
