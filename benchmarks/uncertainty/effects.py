@@ -47,7 +47,7 @@ def poliblog(args: argparse.Namespace) -> Rows:
     corpus = topica.Corpus.from_matrix(counts, vocabulary, metadata=metadata)
     topics = np.load(folder / "reference/stm_k20.npz")["topic_word"]
     theirs = term(pd.read_csv(folder / "reference/stm_k20_effects.csv"), "ratingLiberal")
-    fit = topica.STM(20, prevalence=formula, seed=1).fit(corpus, method=args.method)
+    fit = topica.STM(20, prevalence=formula, seed=1).fit(corpus, method=args.method, init=args.init)
     return beside(fit, formula, "rating[T.Liberal]", topics, theirs)
 
 
@@ -56,7 +56,9 @@ def gadarian(args: argparse.Namespace) -> Rows:
     published = np.load(folder / "reference/gadarianFit.npz")
     theirs = term(pd.read_csv(folder / "reference/effects.csv"), "treatment")
     corpus = topica.Corpus.from_file(folder / "docs.csv", text="text", stem=True, min_df=3)
-    fit = topica.STM(3, prevalence="~ treatment * pid_rep").fit(corpus, method=args.method)
+    fit = topica.STM(3, prevalence="~ treatment * pid_rep").fit(
+        corpus, method=args.method, init=args.init
+    )
     words = pd.DataFrame(published["topic_word"], columns=published["vocab"])
     topics = words.reindex(columns=fit.vocabulary, fill_value=0).to_numpy()
     return beside(fit, "~ treatment", "treatment", topics, theirs)
@@ -85,6 +87,7 @@ def main() -> None:
     add = parser.add_argument
     add("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(JOBS)}")
     add("--method", choices=["auto", "svi"], default="auto", help="of the fits")
+    add("--init", choices=["spectral"], help="start poliblog and gadarian as R stm does")
     harness.add_data(parser)
     args = parser.parse_args()
     jobs = args.jobs or list(JOBS)
