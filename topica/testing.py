@@ -4,6 +4,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -105,8 +106,9 @@ def _alike(a: Fit, b: Fit, tolerance: float = 0) -> bool:
 
 
 def _seeds(fit: Fit, corpus: Corpus) -> None:
-    models = (fit.model._replace(seed=fit.model.seed + step) for step in (0, 1))
-    same, other = (model.fit(corpus, progress=False) for model in models)
+    models = (fit.model._replace(seed=fit.model.seed + step) for step in (0, 0, 1))
+    brief: dict[str, Any] = {"num_warmup": 30, "num_samples": 30, "progress": False}
+    fit, same, other = (model.fit(corpus, **brief) for model in models)
     # An accelerator adds in no fixed order.
     tolerance = 0 if jax.default_backend() == "cpu" else 2e-2
     _require(_alike(same, fit, tolerance), "the same seed must give the same fit")
@@ -197,17 +199,23 @@ def _nuts(fit: Fit, corpus: Corpus) -> None:
         _require(not latent or np.ptp(draws, axis=0).any(), f"NUTS must move site {name!r}")
 
 
+class _Traced(Exception):
+    """The sampler's step has been asked for, and need not be compiled to be lowered."""
+
+
 def _lowering(fit: Fit, corpus: Corpus) -> None:
     portable = mock.patch.dict(os.environ, TOPICA_KERNEL="jax")  # as an accelerator would run it
-    sampling: dict[str, Any] = {}
-    if "sampler" in fit.plan:
-        sampling = {"method": "gibbs", "num_warmup": 1, "num_samples": 1, "num_chains": 1}
-    with (
-        portable,
-        mock.patch.object(compilation, "executable", wraps=compilation.executable) as spy,
-    ):
-        fit.model.fit(corpus, max_passes=1, progress=False, **sampling)
-    steps = {call.args[0]: call.args[1:] for call in spy.call_args_list}
+    steps, executable = dict[Any, Any](), compilation.executable
+
+    def record(key: Any, *call: Any, **options: Any) -> Any:
+        steps[key] = call
+        if key[0] == "gibbs":
+            raise _Traced
+        return executable(key, *call, **options)
+
+    method = "gibbs" if "sampler" in fit.plan else "svi"
+    with portable, mock.patch.object(compilation, "executable", record), suppress(_Traced):
+        fit.model.fit(corpus, method=method, max_passes=1, progress=False)
     _require(steps, "a fit must run compiled steps")
     for function, *args in steps.values():
         try:
