@@ -177,7 +177,7 @@ def chunks(data: Data, num_topics: int, limit: int = CHUNK_DOCS) -> Batches:
     """Consecutive blocks in one of a few standard shapes, for work that is not repeated."""
     parts = _by_group(data)
     size = min(limit, round_up(max(*map(len, parts), 32), 1))
-    rows = [own for part in parts for own in np.split(part, range(size, len(part), size))]
+    rows = [run for part in parts for run in np.split(part, range(size, len(part), size))]
     return _build(data, rows, size, num_topics, coarse=True)
 
 
@@ -227,15 +227,15 @@ def _build(
 ) -> Batches:
     """A process reads and packs the documents of its own devices alone."""
     mesh, dtype = sharding.current(), float_type()
-    shards, own = len(mesh.devices), mesh.local_shards
+    shards, local_shards = len(mesh.devices), mesh.local_shards
     places = [owners(r, data.num_docs) == np.arange(shards)[:, None] for r in rows]
     height = max(math.ceil((size or 0) / shards), *(int(x.sum(1).max()) for x in places))
     slots = [(x * (height * np.arange(shards)[:, None] + x.cumsum(1) - 1)).sum(0) for x in places]
     width = 0 if data.groups is None else max(len(np.unique(data.groups[r])) for r in rows)
 
     def read(number: int) -> sparse.csr_array:
-        i, j = divmod(number, len(own))
-        wanted = rows[i][places[i][own[j]]]
+        i, j = divmod(number, len(local_shards))
+        wanted = rows[i][places[i][local_shards[j]]]
         if len(wanted) == height == data.num_docs and sparse.issparse(data.counts):
             return data.counts
         part = data.counts[wanted]
@@ -256,7 +256,7 @@ def _build(
         covariates = {key: array[index] for key, array in data.covariates.items()}
         return Block(counts, covariates, index, weight.astype(dtype), groups)
 
-    parts: Any = OnDemand(read, len(rows) * len(own))
+    parts: Any = OnDemand(read, len(rows) * len(local_shards))
     sizes = np.diff(data.counts.indptr)
     most = max(
         int((x @ sizes[r].astype(np.int64)).max()) for r, x in zip(rows, places, strict=True)
@@ -270,7 +270,9 @@ def _build(
 
     def block(i: int) -> Block:
         with jax.enable_x64(dtype == np.float64):  # another thread has its own setting
-            return mesh.joined([shard(i, s, packed[i * len(own) + j]) for j, s in enumerate(own)])
+            return mesh.joined(
+                [shard(i, s, packed[i * len(local_shards) + j]) for j, s in enumerate(local_shards)]
+            )
 
     if not lazy:
         return Batches(list(map(block, range(len(rows)))), rows, slots, height * shards)

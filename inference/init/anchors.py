@@ -104,7 +104,7 @@ def refine_as_clusters(start: np.ndarray, counts: sparse.csr_array) -> np.ndarra
     for _ in range(CLUSTER_SWEEPS):
         table = (sum_over_hosts(matrix.T @ members) + prior).astype(np.float32)
         # Two terms of log(table - own counts), which then needs no non-zeros x topics array.
-        own = members * (squares @ (1 / table) + members / 2 * (cubes @ table**-2))
+        left_out = members * (squares @ (1 / table) + members / 2 * (cubes @ table**-2))
         sizes = lengths * np.log(table.sum(0) - members * lengths)
-        members = softmax(matrix @ np.log(table) - own - sizes, axis=1)
+        members = softmax(matrix @ np.log(table) - left_out - sizes, axis=1)
     return 0.98 * sum_over_hosts(matrix.T @ members).T + 0.02 * start

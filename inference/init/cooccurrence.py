@@ -16,12 +16,12 @@ class Cooccurrence:
         self.matrix = matrix = counts.astype(np.float32)
         lengths = matrix.sum(1)
         # A token does not co-occur with itself; weights that are not counts have no such term.
-        own = float(counts.dtype.kind in "iu")
-        pairs = lengths * (lengths - own)
+        self_pairs = float(counts.dtype.kind in "iu")
+        pairs = lengths * (lengths - self_pairs)
         self.weight = (weight / np.where(pairs > 0, pairs, np.inf)).astype("f4")
-        self.diagonal = own * sum_over_hosts(matrix.T @ self.weight)[:, None]
+        self.diagonal = self_pairs * sum_over_hosts(matrix.T @ self.weight)[:, None]
         self.mass = np.maximum(
-            sum_over_hosts(matrix.T @ (self.weight * (lengths - own)))[:, None], 1e-12
+            sum_over_hosts(matrix.T @ (self.weight * (lengths - self_pairs)))[:, None], 1e-12
         )
 
     def times(self, block: np.ndarray) -> np.ndarray:

@@ -28,12 +28,12 @@ def spectral_topics(counts: sparse.csr_array, num_topics: int, weight: Any) -> n
         parts = [words[i::PARTS] for i in range(min(PARTS, len(words)))]
         with ThreadPoolExecutor(PARTS) as pool:  # SciPy's product releases the interpreter
             products = list(pool.map(lambda x: (weighted[x] @ pairs.matrix).toarray(), parts))
-        found = np.empty((len(words), size), products[0].dtype)
+        rows = np.empty((len(words), size), products[0].dtype)
         for i, product in enumerate(products):
-            found[i::PARTS] = product
-        found = sum_over_hosts(found)
-        found[np.arange(len(words)), words] -= pairs.diagonal[words, 0]
-        return found / pairs.mass[words]
+            rows[i::PARTS] = product
+        rows = sum_over_hosts(rows)
+        rows[np.arange(len(words)), words] -= pairs.diagonal[words, 0]
+        return rows / pairs.mass[words]
 
     distance = np.zeros(size)
     for words in np.array_split(candidates, 1 + len(candidates) * size // 2**22):

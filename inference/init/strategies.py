@@ -123,17 +123,17 @@ def _subsample(corpus: Any) -> sparse.csr_array:
         return blocks.in_memory(corpus)
     runs = np.random.default_rng(0).permutation(len(rows) // blocks.RUN + 1)
     rows = rows[runs[rows // blocks.RUN] % step == 0]
-    own = np.isin(blocks.owners(rows, corpus.shape[0]), mesh.local_shards)
-    part = corpus[rows[own]]
-    indptr = part.indptr[np.append(0, np.cumsum(own))]
+    is_local = np.isin(blocks.owners(rows, corpus.shape[0]), mesh.local_shards)
+    part = corpus[rows[is_local]]
+    indptr = part.indptr[np.append(0, np.cumsum(is_local))]
     return sparse.csr_array((part.data, part.indices, indptr), (len(rows), corpus.shape[1]))
 
 
 def _to_counts(
-    found: np.ndarray, counts: sparse.csr_array, num_topics: int, rng: np.random.Generator
+    anchored: np.ndarray, counts: sparse.csr_array, num_topics: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Counts from p(topic | word). Topics beyond those `found` start at random."""
-    missing = rng.dirichlet(np.ones(num_topics), counts.shape[1]).T[len(found) :]
-    shares = np.vstack([found, missing])
+    """Counts from p(topic | word). Topics beyond those `anchored` start at random."""
+    missing = rng.dirichlet(np.ones(num_topics), counts.shape[1]).T[len(anchored) :]
+    shares = np.vstack([anchored, missing])
     shares = 0.95 * shares / np.maximum(shares.sum(0), 1e-12) + 0.05 / num_topics
     return shares * sum_over_hosts(counts.sum(0))

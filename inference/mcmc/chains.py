@@ -127,7 +127,7 @@ class Gibbs:
         """Conjugate sites start at their means, and Gaussians at a draw for each chain."""
         sites, states = self.problem.plan.sites, []
         fitted = svi.factors | sharding.fetch(run.state.params.shared)  # params are raw there
-        gaussians = {n: f for n, f in fitted.items() if isinstance(f, UNCONSTRAINED)}
+        gaussians: Factors = {n: f for n, f in fitted.items() if isinstance(f, UNCONSTRAINED)}
         for seed in self.seeds:
             position = next(factor_draws(gaussians, set(), seed))
             for name in fitted.keys() - gaussians.keys():

@@ -71,8 +71,8 @@ def completed(plan: Plan, block: Block, factors: Factors, draws: Iterator[Draw])
     for draw in draws:
         arrays = {name: np.asarray(value, float_type()) for name, value in draw.items()}
         unconstrained = {name: arrays.pop(name) for name in raw}
-        found = compilation.call(("replay", plan.identity), replay, block, arrays, unconstrained)
-        yield {**draw, **jax.device_get(found)}
+        replayed = compilation.call(("replay", plan.identity), replay, block, arrays, unconstrained)
+        yield {**draw, **jax.device_get(replayed)}
 
 
 def wordless(data: blocks.Data, lengths: np.ndarray, size: int) -> blocks.Batches:
@@ -80,8 +80,10 @@ def wordless(data: blocks.Data, lengths: np.ndarray, size: int) -> blocks.Batche
     empty = dataclasses.replace(data, counts=sparse.csr_array(data.counts.shape, dtype=np.int32))
     batches = blocks.batches(empty, size, 1, head=False)
     for i, block in enumerate(batches.blocks):
-        own = lengths[np.asarray(block.index)].astype(float_type())
-        batches.blocks[i] = block._replace(counts=dataclasses.replace(block.counts, lengths=own))
+        block_lengths = lengths[np.asarray(block.index)].astype(float_type())
+        batches.blocks[i] = block._replace(
+            counts=dataclasses.replace(block.counts, lengths=block_lengths)
+        )
     return batches
 
 

@@ -1,6 +1,6 @@
 """The families that make up an approximate posterior: one factor a site."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
@@ -21,9 +21,9 @@ class Dirichlet(NamedTuple):
 
     def minus_kl(self, prior: "Dirichlet", mean_log: Array) -> Array:
         """Terms whose sum is -KL(self || prior), with the last axis summed."""
-        own, other = self.concentration, prior.concentration
-        own_part = ((other - own) * mean_log + lgamma(own)).sum(-1) - lgamma(own.sum(-1))
-        return own_part + lgamma(other.sum(-1)) - lgamma(other).sum(-1)
+        q, p = self.concentration, prior.concentration
+        posterior_terms = ((p - q) * mean_log + lgamma(q)).sum(-1) - lgamma(q.sum(-1))
+        return posterior_terms + lgamma(p.sum(-1)) - lgamma(p).sum(-1)
 
 
 class Gamma(NamedTuple):
@@ -92,7 +92,26 @@ class Samples(NamedTuple):
 
 FAMILIES = {f.__name__: f for f in (Dirichlet, Gamma, Point, Normal, Laplace, Samples)}
 UNCONSTRAINED = (Raw, Normal, Laplace)
-Factors = dict[str, Any]
+Factor = Dirichlet | Gamma | Point | Raw | Normal | Laplace | Samples
+Factors = dict[str, Factor]
+Family = TypeVar("Family", bound=Factor)
+
+
+def as_family(factor: Factor, family: type[Family]) -> Family:
+    """A factor whose site's route has settled its family."""
+    assert isinstance(factor, family), type(factor).__name__
+    return factor
+
+
+def loc_of(factor: Factor) -> Any:
+    """The centre of a factor in unconstrained space."""
+    assert isinstance(factor, UNCONSTRAINED), type(factor).__name__
+    return factor.loc
+
+
+def with_loc(factor: Factor, loc: Any) -> Factor:
+    assert isinstance(factor, UNCONSTRAINED), type(factor).__name__
+    return factor._replace(loc=loc)
 
 
 def centres(factors: Factors) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -111,12 +111,12 @@ def save(path: Path, compiled: Any, extra: Any, with_outputs: bool) -> None:
 
 
 def _evict(root: Path, most: int) -> None:
-    found = []
+    entries = []
     for file in os.scandir(root):
         with _forgiving():  # another process may be at the same work
             if _OURS.fullmatch(file.name):
-                found.append((file.stat().st_mtime, file.stat().st_size, file.path))
-    for _, size, name in sorted(found, reverse=True):
+                entries.append((file.stat().st_mtime, file.stat().st_size, file.path))
+    for _, size, name in sorted(entries, reverse=True):
         if (most := most - size) < 0:
             Path(name).unlink(missing_ok=True)
 
@@ -169,13 +169,13 @@ def _describe(value: Any) -> str:
 @cache
 def _sources() -> tuple[Any, ...]:
     """Our files' sizes and times; empty if one may have changed since this process read it."""
-    names, found = ("topica", "topica.inference", "topica.models"), {}
+    names, stamps = ("topica", "topica.inference", "topica.models"), {}
     for root in {os.path.realpath(import_module(name).__path__[0]) for name in names}:
         for parent, _, files in os.walk(root):
             for path in (os.path.join(parent, name) for name in files if name.endswith(".py")):
-                found[path] = (status := os.stat(path)).st_mtime, status.st_size
-    settled = found and max(found.values())[0] < import_module("topica")._IMPORTED_AT
-    return tuple(sorted(found.items())) if settled else ()
+                stamps[path] = (status := os.stat(path)).st_mtime, status.st_size
+    settled = stamps and max(stamps.values())[0] < import_module("topica")._IMPORTED_AT
+    return tuple(sorted(stamps.items())) if settled else ()
 
 
 @cache

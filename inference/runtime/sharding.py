@@ -88,17 +88,17 @@ class DeviceMesh:
 
     def mapped(self, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
         """`function` as it runs on each shard, and the shapes `args` with their shardings."""
-        found: list[Any] = []
+        outputs: list[Any] = []
 
         def body(*shard: Any) -> tuple[list[Any], list[Any]]:
             with _setting(_MAPPED, True):
                 result = function(*shard)
             leaves, structure = jax.tree.flatten(result)
-            found[:] = structure, jax.tree.leaves(self.marks(result))
-            pairs = list(zip(leaves, found[1], strict=True))
+            outputs[:] = structure, jax.tree.leaves(self.marks(result))
+            pairs = list(zip(leaves, outputs[1], strict=True))
             return [x for x, split in pairs if not split], [x for x, split in pairs if split]
 
-        def whole(*given: Any) -> Any:
+        def on_mesh(*given: Any) -> Any:
             specs = jax.tree.map(lambda split: self.sharding(split).spec, self.marks(given))
             # Unchecked, JAX sums no gradient by itself; `pooled` says where that happens.
             parts = jax.shard_map(
@@ -109,12 +109,12 @@ class DeviceMesh:
                 check_vma=False,
             )(*given)
             sources = list(map(iter, parts))
-            return found[0].unflatten(next(sources[split]) for split in found[1])
+            return outputs[0].unflatten(next(sources[split]) for split in outputs[1])
 
         def shaped(x: Any, split: bool) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self.sharding(split))
 
-        return whole, jax.tree.map(shaped, args, self.marks(args))
+        return on_mesh, jax.tree.map(shaped, args, self.marks(args))
 
     def gathered(self, array: Any) -> np.ndarray:
         """A host array of each process, stacked."""
@@ -122,8 +122,8 @@ class DeviceMesh:
         if not self.several_hosts:
             return array
         # As bytes, since JAX would round 64-bit numbers.
-        found = multihost_utils.process_allgather(array.ravel().view(np.uint8))
-        return np.ascontiguousarray(found).view(array.dtype).reshape(-1, *array.shape[1:])
+        stacked = multihost_utils.process_allgather(array.ravel().view(np.uint8))
+        return np.ascontiguousarray(stacked).view(array.dtype).reshape(-1, *array.shape[1:])
 
 
 _MESH: ContextVar[DeviceMesh | None] = ContextVar("mesh", default=None)
@@ -151,11 +151,11 @@ def current() -> DeviceMesh:
 def fetch(tree: Any) -> Any:
     """`tree` in the host memory of every process."""
 
-    def whole(x: Any) -> Any:
+    def gather(x: Any) -> Any:
         apart = isinstance(x, jax.Array) and not (x.is_fully_addressable or x.is_fully_replicated)
         return multihost_utils.process_allgather(x, tiled=True) if apart else x
 
-    return jax.device_get(jax.tree.map(whole, tree))
+    return jax.device_get(jax.tree.map(gather, tree))
 
 
 def sum_over_hosts(array: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from topica.inference.posterior.factors import Factors
+from topica.inference.posterior.factors import Factors, loc_of, with_loc
 from topica.inference.runtime import sharding
 from topica.inference.svi import natural
 from topica.inference.svi.surrogate import ExpectedCounts, Surrogate
@@ -41,8 +41,8 @@ def absorb(
     sites |= sharding.total({name: x for name, x in sites.items() if not plan.sites[name].local})
     expected = ExpectedCounts(fresh.present, counts.shares, counts.topics, sites, {})
 
-    def conjugate(locs: dict[str, Array]) -> tuple[Factors, Factors]:
-        new, priors = {**factors, **{n: factors[n]._replace(loc=x) for n, x in locs.items()}}, {}
+    def conjugate(locs: dict[str, Array]) -> tuple[Factors, dict[str, Any]]:
+        new, priors = {**factors, **{n: with_loc(factors[n], x) for n, x in locs.items()}}, {}
         for name in fresh.conjugate:
             new[name], priors[name] = natural.update(fresh, expected, new, name, {})
         return new, priors
@@ -60,7 +60,7 @@ def absorb(
         # The updates that optax 0.2 returns are a step late; those in its state are not.
         return optax.apply_updates(locs, state.prev_updates), state
 
-    locs = {name: factors[name].loc for name in plan.on(Route.OPTAX)}
+    locs = {name: loc_of(factors[name]) for name in plan.on(Route.OPTAX)}
     if locs:
         locs = lax.fori_loop(0, steps, climb, (locs, rprop.init(locs)))[0]
     new, priors = conjugate(locs)

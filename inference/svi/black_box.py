@@ -25,7 +25,7 @@ from numpyro.primitives import Messenger
 from topica.inference.data.schedules import Schedule, Visit
 from topica.inference.init.strategies import InitialValues
 from topica.inference.options import Options
-from topica.inference.posterior.factors import Factors, Normal, Point, centres
+from topica.inference.posterior.factors import Factors, Normal, Point, centres, loc_of, with_loc
 from topica.inference.runtime import compilation, sharding
 from topica.inference.svi import gradient_steps
 from topica.inference.svi.state import (
@@ -80,10 +80,11 @@ class BlackBoxSVI(Algorithm):
             if name == "topic_word" and site.shape == start.topics.shape and site.positive:
                 loc = _unconstrained(start.topics, site.support is type(constraints.simplex))
             elif site.kind == "latent" and not site.hyperparameter:
-                loc = np.asarray(factor.loc) + JITTER * rng.standard_normal(factor.loc.shape)
+                loc = np.asarray(loc_of(factor))
+                loc = loc + JITTER * rng.standard_normal(loc.shape)
             else:
                 continue
-            shared[name] = factor._replace(loc=loc.astype(float_type()))
+            shared[name] = with_loc(factor, loc.astype(float_type()))
         init_shared, init_local = self.optimizer_inits
         return State(
             Params(shared, params.local),

@@ -10,7 +10,7 @@ import math
 import jax.numpy as jnp
 import numpy as np
 
-from topica.inference.posterior.factors import Factors, Raw
+from topica.inference.posterior.factors import Factors, Raw, loc_of
 from topica.inference.runtime import sharding
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan, Route
@@ -29,7 +29,7 @@ SHORT = 40  # tokens; for shorter documents the ELBO would raise it until each w
 
 def first_factors(plan: Plan, num_seen: int = 0) -> Factors:
     """Each concentration's first value. `num_seen` documents came before this corpus."""
-    program, factors = plan.structure.program, {}
+    program, factors = plan.structure.program, Factors()
     length = max(program.stats.mean_length, 1)
     for name, reader in plan.concentrations.items():
         shape = plan.sites[reader].shape
@@ -53,5 +53,5 @@ def cap(plan: Plan, params: Factors, block: Block) -> Factors:
         length = jnp.maximum(tokens / docs, 1)
         most = MOST_OF_DOCUMENT * length / math.prod(plan.sites[plan.concentrations[name]].shape)
         ceiling = jnp.log(most) + 6 * jnp.maximum(jnp.log(length / SHORT), 0)
-        capped[name] = Raw(jnp.minimum(params[name].loc, ceiling))
+        capped[name] = Raw(jnp.minimum(loc_of(params[name]), ceiling))
     return capped

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from topica.inference.posterior.factors import Factors, Laplace, Normal
+from topica.inference.posterior.factors import Factors, Laplace, Normal, as_family, loc_of
 from topica.inference.runtime import sharding
 from topica.inference.svi import concentrations
 from topica.inference.svi.surrogate import ExpectedCounts, Surrogate, antithetic_mean
@@ -122,7 +122,7 @@ def local_offsets(surrogate: Surrogate, noise: Values) -> dict[str, Array]:
     """Draws of each Newton site, less its mode, (draws, n, ...)."""
     local_draws = {}
     for name in surrogate.plan.on(Route.NEWTON):
-        (loc, root), rows = surrogate.factors[name], noise[f"{name}/rows"]
+        (loc, root), rows = as_family(surrogate.factors[name], Laplace), noise[f"{name}/rows"]
         drawn = rows[:, surrogate.block.index % rows.shape[1]]
         local_draws[name] = jnp.einsum("dij,sdj->sdi", root, drawn).reshape(-1, *loc.shape)
     # Draws of different local sites are paired, so they need equal numbers.
@@ -136,7 +136,7 @@ def loss(
     """Minus the part of the bound that depends on the optax sites' factors."""
 
     def cost(params: Factors) -> Array:
-        raw = {**surrogate.raw, **{name: f.loc for name, f in params.items()}}
+        raw = {**surrogate.raw, **{name: loc_of(f) for name, f in params.items()}}
         offsets = global_offsets(params, noise)
 
         def bound(local_draw: Values) -> Array:

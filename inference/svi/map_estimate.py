@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from topica.inference.data.schedules import Visit
-from topica.inference.posterior.factors import Factors, Point, centres
+from topica.inference.posterior.factors import Factors, Point, as_family, centres
 from topica.inference.runtime import compilation, sharding
 from topica.inference.svi.state import Info, Params, State, finite, split
 from topica.inference.tracing.docs import Block
@@ -34,7 +34,7 @@ def first_params(plan: Plan, params: Params, topics: np.ndarray) -> Params:
     # Only the product is fitted; two factors of like size suit like priors.
     topics = topics / np.sqrt(np.linalg.norm(topics, axis=1, keepdims=True) + 1e-30)
     update, by_doc, by_word = _parts(plan)
-    shape = params.local[0][by_doc].value.shape
+    shape = as_family(params.local[0][by_doc], Point).value.shape
     shares = np.full(shape, update.first_total / len(topics), float_type())
     return Params({by_word: Point(topics.astype(float_type()))}, ({by_doc: Point(shares)},))
 

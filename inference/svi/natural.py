@@ -6,7 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from topica.inference.posterior.factors import Dirichlet, Factors, Gamma, centres, conjugate_prior
+from topica.inference.posterior.factors import (
+    Dirichlet,
+    Factors,
+    Gamma,
+    as_family,
+    centres,
+    conjugate_prior,
+)
 from topica.inference.svi.surrogate import ExpectedCounts, Surrogate, antithetic_mean
 from topica.inference.tracing.plan import Route
 from topica.inference.tracing.program import Values
@@ -25,7 +32,8 @@ def update(
     prior = conjugate_prior(plan.sites[name], surrogate.trace(means, raw)[name])
     concentration = prior.concentration + expected.sites[name]
     if plan.routes[name] is Route.DAMPED:
-        return _damped(surrogate, name, factors[name].concentration, concentration, raw), prior
+        old = as_family(factors[name], Dirichlet).concentration
+        return _damped(surrogate, name, old, concentration, raw), prior
     if isinstance(prior, Dirichlet):
         return Dirichlet(concentration), prior
     rate = jnp.broadcast_to(prior.rate, concentration.shape)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from topica.inference.posterior.factors import Laplace
+from topica.inference.posterior.factors import Factors, Laplace, as_family
 from topica.inference.runtime import sharding
 from topica.inference.svi.surrogate import ExpectedCounts, Surrogate
 from topica.inference.tracing.plan import Route
@@ -22,7 +22,7 @@ STEP_SIZES = (1.0, 0.4, 0.05, 0.0)  # of the line search; the last lets a docume
 
 def update(surrogate: Surrogate, expected: ExpectedCounts, raw: Values, name: str) -> Laplace:
     """One step for every document, scaled by its last covariance, with a line search."""
-    loc, root = surrogate.factors[name]
+    loc, root = as_family(surrogate.factors[name], Laplace)
 
     def objective(at: Array) -> Array:
         return surrogate.bound(expected, {**raw, name: at}, [name])[0]
@@ -36,9 +36,9 @@ def update(surrogate: Surrogate, expected: ExpectedCounts, raw: Values, name: st
     return Laplace(loc + (best[:, None] * step).reshape(loc.shape), root)
 
 
-def update_covariance(surrogate: Surrogate, expected: ExpectedCounts) -> dict[str, Laplace]:
+def update_covariance(surrogate: Surrogate, expected: ExpectedCounts) -> Factors:
     """Each Newton site's factor, with the covariance at its present value."""
-    factors, ready = {}, jnp.array(True)
+    factors, ready = Factors(), jnp.array(True)
     for name in surrogate.plan.on(Route.NEWTON):
         held = -_jacobian(jax.grad(_total(surrogate, expected, name)), surrogate.raw[name])
         identity = jnp.eye(held.shape[1])
@@ -53,9 +53,7 @@ def update_covariance(surrogate: Surrogate, expected: ExpectedCounts) -> dict[st
     return factors
 
 
-def update_covariance_if(
-    due: Array, surrogate: Surrogate, expected: ExpectedCounts
-) -> dict[str, Laplace]:
+def update_covariance_if(due: Array, surrogate: Surrogate, expected: ExpectedCounts) -> Factors:
     kept = {name: surrogate.factors[name] for name in surrogate.plan.on(Route.NEWTON)}
     return kept and lax.cond(due, lambda: update_covariance(surrogate, expected), lambda: kept)
 

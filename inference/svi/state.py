@@ -14,7 +14,7 @@ from topica.inference.data.schedules import Schedule, Visit
 from topica.inference.init import sites
 from topica.inference.init.strategies import InitialValues
 from topica.inference.options import Options
-from topica.inference.posterior.factors import Factors
+from topica.inference.posterior.factors import Factors, with_loc
 from topica.inference.runtime import compilation, sharding
 from topica.inference.svi import concentrations
 from topica.inference.tracing.docs import Block
@@ -138,7 +138,7 @@ class Algorithm(ABC):
             if loc is None or loc.size != np.size(value):
                 raise ValueError(f"first_values's {name!r} fits no global Gaussian site or param")
             loc = np.asarray(value, loc.dtype).reshape(loc.shape)
-            shared[name] = shared[name]._replace(loc=loc)
+            shared[name] = with_loc(shared[name], loc)
         if count > 1:  # minibatches have no momentum to carry them along a ridge
             shared = sites.balance_scales(plan, first, shared, local)
         others = batches.visit(range(1, count if self.schedule.keeps_local else 1))

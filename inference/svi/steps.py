@@ -9,7 +9,7 @@ import optax
 from jax import Array, lax
 
 from topica.inference.data.schedules import Visit
-from topica.inference.posterior.factors import Factors, Gamma, Laplace, centres
+from topica.inference.posterior.factors import Factors, Gamma, Laplace, centres, loc_of, with_loc
 from topica.inference.runtime import compilation, sharding
 from topica.inference.svi import gradient_steps, natural, newton
 from topica.inference.svi.state import Info, Optimizer, Params, State, finite, split
@@ -91,8 +91,8 @@ def update(
     for name in plan.on(Route.NEWTON):
         # A covariance is large and unchanged: the caller puts it back.
         new[name], lookahead[name] = (
-            Laplace(new[name].loc, None),
-            Laplace(lookahead[name].loc, None),
+            Laplace(loc_of(new[name]), None),
+            Laplace(loc_of(lookahead[name]), None),
         )
     info = Info(sharding.mean(objective(surrogate, expected, noise)), finite(new))
     return new, lookahead, optimizer_state, info
@@ -112,7 +112,7 @@ def extrapolate(new: Factors, previous: Factors, priors: Values, momentum: Array
         if name in priors:
             lookahead[name] = natural.extrapolate(factor, previous[name], priors[name], momentum)
         elif isinstance(factor, Laplace):
-            loc = factor.loc + momentum * (factor.loc - previous[name].loc)
+            loc = factor.loc + momentum * (factor.loc - loc_of(previous[name]))
             lookahead[name] = Laplace(loc, factor.root)
     return lookahead
 
@@ -262,7 +262,7 @@ class BlockUpdate:
 
         def stored(updated: Factors) -> Params:
             for name in self.plan.on(Route.NEWTON):
-                updated[name] = Laplace(updated[name].loc, factors[name].root)
+                updated[name] = with_loc(factors[name], loc_of(updated[name]))
             return at.replaced(visit.slot, *split(self.plan, updated))
 
         further = state.lookahead and stored(new | lookahead)

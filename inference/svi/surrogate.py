@@ -12,7 +12,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from topica.inference.posterior.factors import Dirichlet, Factors, Gamma, centres, conjugate_prior
+from topica.inference.posterior.factors import (
+    Dirichlet,
+    Factors,
+    Gamma,
+    Point,
+    as_family,
+    centres,
+    conjugate_prior,
+)
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Values, log_prob, unwrap
@@ -47,7 +55,9 @@ class Surrogate:
         self.conjugate = plan.on(Route.NATURAL, Route.DAMPED)
         known = mean_logs or {}
         self.mean_logs = {
-            n: known[n] if n in known else factors[n].mean_log() for n in self.conjugate
+            name: known[name] if name in known else factor.mean_log()
+            for name in self.conjugate
+            if isinstance(factor := factors[name], Dirichlet | Gamma | Point)
         }
         self.geometric = {n: jnp.maximum(jnp.exp(x), SITE_FLOOR) for n, x in self.mean_logs.items()}
         # A length term that reads a site has to move with it.
@@ -152,7 +162,8 @@ class Surrogate:
                 term = log_prob(site, msg) + (0.0 if plan.point else msg.get("log_det", 0.0))
             local, shared = (local + term, shared) if site.local else (local, shared + term)
         if outcomes:
-            local += self.outcomes(damped[0], self.factors[damped[0]].concentration, raw)
+            shares = as_family(self.factors[damped[0]], Dirichlet)
+            local += self.outcomes(damped[0], shares.concentration, raw)
         return local, shared
 
     def bound(

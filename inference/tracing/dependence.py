@@ -141,12 +141,12 @@ def _mixes_documents(eqn: Any, flows: list[Flow], block_size: int) -> bool:
         return {i for i, size in enumerate(shape) if size and size % block_size == 0}
 
     rows = [axes(var) for var in eqn.invars]
-    if not any(own and flow.inputs for own, flow in zip(rows, flows, strict=True)):
+    if not any(doc_axes and flow.inputs for doc_axes, flow in zip(rows, flows, strict=True)):
         return False
     counts = [len(axes(var)) for var in eqn.outvars]
     if not any(counts) or max(*counts, *map(len, rows)) > 1:
         return True
-    return any(own & set(across) for own, across in zip(rows, _across(eqn), strict=False))
+    return any(doc_axes & set(across) for doc_axes, across in zip(rows, _across(eqn), strict=False))
 
 
 def _across(eqn: Any) -> list[Sequence[int]]:

@@ -46,8 +46,11 @@ class Plan:
     @property
     def all_sites(self) -> Mapping[str, Site]:
         """The program's sites and the guide's params."""
-        own = self.guide.program.sites if self.guide else {}
-        return {**self.sites, **{n: site for n, site in own.items() if site.kind == "param"}}
+        guide_sites = self.guide.program.sites if self.guide else {}
+        return {
+            **self.sites,
+            **{n: site for n, site in guide_sites.items() if site.kind == "param"},
+        }
 
     @property
     def general(self) -> bool:
@@ -121,10 +124,10 @@ class Plan:
         return self.inputs_of([name for name, site in self.sites.items() if site.family])
 
     def inputs_of(self, names: list[str]) -> frozenset[str]:
-        found = [self.structure.inputs(name) for name in names if name not in self.masked]
+        inputs = [self.structure.inputs(name) for name in names if name not in self.masked]
         if self.guide is not None:
-            found += map(self.guide.inputs, self.guide.program.sites)
-        return frozenset[str]().union(*found)
+            inputs += map(self.guide.inputs, self.guide.program.sites)
+        return frozenset[str]().union(*inputs)
 
     @property
     def coupled(self) -> bool:

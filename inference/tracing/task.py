@@ -37,11 +37,13 @@ class Task:
             def bound(docs: Docs) -> Any:
                 return function(docs, self.num_topics, **self.settings)
 
-            found = trace_structure(bound, *shape, self.num_topics, known, self.stats, metadata)
+            structure = trace_structure(bound, *shape, self.num_topics, known, self.stats, metadata)
             if disk_cache.knows(function) and not any(map(callable, self.settings.values())):
-                return found
+                return structure
             # A trace does not show a derivative rule or a first value that is a function.
-            return dataclasses.replace(found, identity=(*found.identity, disk_cache.UNKNOWN_CODE))
+            return dataclasses.replace(
+                structure, identity=(*structure.identity, disk_cache.UNKNOWN_CODE)
+            )
 
         structure, guide = traced(self.program, covariates), None
         if self.guide is not None:

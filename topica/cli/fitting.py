@@ -66,7 +66,7 @@ def fit(
     preparation: Preparing,
     method: Annotated[str, Option(help="auto, svi, gibbs or nuts.")] = "auto",
     max_passes: Annotated[int | None, Option(help="The most passes over the corpus.")] = None,
-    tol: Annotated[float | None, Option(help="Stop below this relative change a pass.")] = None,
+    tol: Annotated[float | None, Option(help="Stop below this relative change per pass.")] = None,
     batch_size: Annotated[int | None, Option(help="Documents a step.")] = None,
     learning_rate: Annotated[float | None, Option(help="Adam's, for gradient steps.")] = None,
     init: Annotated[
