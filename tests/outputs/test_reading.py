@@ -147,7 +147,7 @@ def test_bad_groups(planted, groups, message):
 
 def test_merged_topics_work_in_the_analyses(stm, data, tmp_path):
     merged, corpus = stm.merge_topics({"both": [0, 2]}), data.corpus
-    options = {"uncertainty": "local", "num_samples": 3}
+    options = {"method": "composition", "uncertainty": "local", "num_samples": 3}
     summed = topica.estimate_effect(stm, "~ party", topics=[[0, 2], 1], **options).table
     own = topica.estimate_effect(merged, "~ party", **options).table
     np.testing.assert_allclose(own[["estimate", "se"]], summed[["estimate", "se"]], rtol=1e-4)
