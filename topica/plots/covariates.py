@@ -72,6 +72,7 @@ def contrast(
     ax = style.row_axes(ax, [labels[topic] for topic in table["topic"]])
     ax.axvline(0, color=style.GREY, linewidth=0.6)
     style.intervals(ax, table, range(len(table)))
+    ax.locator_params(axis="x", nbins=6)
     ax.xaxis.set_major_formatter(lambda value, _: f"{round(100 * value, 8):g}")
     title = f"{column}: {a} minus {b}"
     return style.finish(ax, table, f"Percentage points ({_level(effects)})", title=title)

@@ -9,6 +9,7 @@ from topica.display.cards import clipped
 from topica.fitted.ranking import top_indices
 
 NUM_WORDS, MAX_LEVELS, MAX_POSITIONS = 8, 24, 20_000
+LEAST_CHANGE = 1e-4  # in a word's probability; a smaller one would not show in its percentages
 View = dict[str, Any]
 
 
@@ -69,7 +70,7 @@ def _changes(fit: Any) -> View:
     (first, last), words = ends / ends.sum(-1, keepdims=True), fit.vocabulary
 
     def moved(k: int, gain: np.ndarray) -> list[list[str]]:
-        columns = [j for j in top_indices(gain[None], NUM_WORDS)[0] if gain[j] > 0]
+        columns = [j for j in top_indices(gain[None], NUM_WORDS)[0] if gain[j] >= LEAST_CHANGE]
         return [[clipped(words[j], 40), f"{first[k, j]:.2%} to {last[k, j]:.2%}"] for j in columns]
 
     start, end = (str(time).removesuffix(" 00:00:00") for time in fit.times[[0, -1]])
@@ -106,8 +107,8 @@ def _languages(fit: Any) -> View:
 
 def _ends(fit: Any) -> View:
     words = fit.words
-    marks = list((words["slope"] / words["se"]).sort_values().index)
-    tops = [[marks[: 2 * NUM_WORDS]], [marks[::-1][: 2 * NUM_WORDS]]]
+    marks = words["slope"] / words["se"]
+    tops = [[list(x[x > 0].nlargest(2 * NUM_WORDS).index)] for x in (-marks, marks)]
     return _word_rows("Words", "The words that most surely mark each end.", ["low", "high"], tops)
 
 
