@@ -1,85 +1,136 @@
-"""SVI against NUTS, and both against truth drawn from the prior. See docs/posterior.md."""
+"""Bias, coverage and false positives of what topica reports. See docs/effects.md."""
 
 import argparse
-import sys
 import warnings
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from scipy.optimize import linear_sum_assignment
+import pandas as pd
 
 import topica
-from topica.components import dirichlet_topics
-from topica.fitted.adapters import adapt
+from topica.analysis.alignment import assign
+from topica.analysis.recovery import recover
+from topica.fitted.ranking import cosine
+from uncertainty import cells, wording
 
-NUM_DOCS, NUM_WORDS, NUM_TOPICS, LENGTH = 60, 20, 3, 60
-ETA, ALPHA = 0.4, 0.4
-
-
-def fixed_ctm(docs, num_topics):
-    """CTM with a known covariance: a learned one has no prior to draw the truth from."""
-    topics = dirichlet_topics(docs, num_topics, ETA)
-    covariance = jnp.array([[4.0, 1.0, 0.0], [1.0, 4.0, 0.0], [0.0, 0.0, 4.0]])
-    with docs.plate():
-        logits = numpyro.sample("logits", dist.MultivariateNormal(jnp.zeros(3), covariance))
-        shares = numpyro.deterministic("doc_topic", jax.nn.softmax(logits))
-        numpyro.sample("words", topica.Admixture(shares, topics), obs=docs.counts)
-
-
-MODELS = {
-    "LDA": topica.LDA(NUM_TOPICS, alpha=ALPHA, eta=ETA),
-    "PF": topica.PF(NUM_TOPICS, alpha=ALPHA, eta=ETA, rate=0.4),
-    "CTM": topica.Model(fixed_ctm, NUM_TOPICS),
+Scores = dict[str, float]
+RATIO, RATE = "{:.2f}", "{:.0%}"
+# Each is a mean over the corpora, but a size is the sum of the estimates over that of the truths.
+COLUMNS = {
+    "Size": RATIO,
+    "Covered": RATE,
+    "False": "{:.1%}",
+    "Warned": RATE,
+    "Composition": RATIO,
+    "Shift": RATE,
+    "Shares": RATE,
+    "Words": RATE,
+    "Prevalence": RATE,
+    "Coefficients": RATE,
+    "Spread": RATIO,
+    "eta": RATIO,
 }
+UNIDENTIFIED = "The documents can hardly tell", "These topics share many words"
 
 
-def match(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, float]:
-    """For each topic of `a` its topic in `b`, and their mean cosine."""
-    a, b = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (a, b))
-    rows, order = linear_sum_assignment(a @ b.T, maximize=True)
-    return order, (a @ b.T)[rows, order].mean()
+def score(model: str, design: str, planted: cells.Planted, fit: Any) -> Scores:
+    order = assign(cosine(planted.topic_word, fit.topic_word), 0.0)[1]
+    recovered = recover(fit, order, planted.topic_word, planted.doc_topic)
+    names = {"Shares": "shares", "Words": "top words", "Prevalence": "prevalence"}
+    scores = {column: recovered[name].covered.mean() for column, name in names.items()}
+    scores |= score_effects(planted, fit, order) | score_priors(model, design, fit, order)
+    if model != "LDA":
+        true = cells.LOGIT_EFFECT * cells.DIRECTION
+        true = true if model == "STM" else np.log1p(cells.DIRECTION / 2)
+        rows = fit.coefficient_table().query("term == 'x'").iloc[order]
+        scores["Coefficients"] = covers(rows, true)
+    return scores
 
 
-def coverage(fit: topica.Fit, truth: dict, count: int) -> list[float]:
-    """How much of the true topic_word, and of doc_topic, lies in central 90% intervals."""
-    draws = fit.draws(count)
-    pairs = [adapt(None, {n: x[i] for n, x in draws.items()}, False) for i in range(count)]
-    topics, shares = adapt(None, truth, False)
-    order = match(fit.topic_word, topics)[0]
-    found = []
-    for drawn, true in zip(
-        zip(*pairs, strict=True), (topics[order], shares[:, order]), strict=True
-    ):
-        lower, upper = np.quantile(drawn, [0.05, 0.95], axis=0)
-        found.append(((lower <= true) & (true <= upper)).mean())
-    return found
+def score_effects(planted: cells.Planted, fit: Any, order: np.ndarray) -> Scores:
+    """A size is set against the same regression on the true shares, which takes out most noise."""
+    metadata = planted.corpus.metadata
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        table = topica.estimate_effect(fit, cells.FORMULA, metadata).table
+    composed = topica.estimate_effect(fit, cells.FORMULA, metadata, method="composition").table
+    x, theirs = (t.query("term == 'x'").iloc[order[:2]] for t in (table, composed))
+    design = np.column_stack([np.ones(len(metadata)), metadata])
+    return {
+        "truth": np.linalg.lstsq(design, planted.doc_topic)[0][1] @ cells.DIRECTION,
+        "Size": x["estimate"].fillna(0) @ cells.DIRECTION[:2],
+        "Composition": theirs["estimate"].fillna(0) @ cells.DIRECTION[:2],
+        "Covered": covers(x, planted.effect[:2]),
+        "False": (table.query("term == 'z'")["p_value"].dropna() < 0.05).mean(),
+        "Warned": any(str(w.message).startswith(UNIDENTIFIED) for w in caught),
+    }
+
+
+def score_priors(model: str, design: str, fit: Any, order: np.ndarray) -> Scores:
+    """Learned over planted: `eta`, and alpha's sum or the standard deviation of the logits."""
+    priors, size = fit.priors, cells.NUM_TOPICS
+    if model == "STM":
+        root = priors["scale_tril"][order]
+        spread = np.sqrt(np.square(root - root.mean(0)).sum() / (size - 1)) / cells.LOGIT_SD
+    else:
+        alpha = np.broadcast_to(priors["alpha"], fit.num_topics)
+        if model == "DMR":
+            logs = fit.fitted_docs.design(cells.FORMULA) @ fit.estimates["coefficients"]
+            alpha = alpha * np.exp(logs).mean(0)
+        spread = alpha.sum() / (size * cells.ALPHA)
+    return {"Spread": spread, "eta": priors["eta"] / cells.DESIGNS[design].eta}
+
+
+def covers(rows: pd.DataFrame, truth: np.ndarray) -> float:
+    return float(((rows["lower"] <= truth) & (truth <= rows["upper"])).mean())
+
+
+def cell(model: str, design: str, method: str, args: argparse.Namespace) -> Iterator[Scores]:
+    """Each odd corpus is also compared with the one before: two samples of one population."""
+    previous = None
+    for replicate in range(args.corpora):
+        key = model, design, replicate, method
+        if args.kept_only and not cells.kept_at(args.fits, *key).exists():
+            return
+        fit = cells.fitted(*key, args.fits)
+        scores = score(model, design, cells.plant(model, design, replicate), fit)
+        if replicate % 2:
+            shift = topica.compare(previous, fit).prevalence_shift
+            scores["Shift"] = (shift["shift"].abs() > 1.96 * shift["se"]).mean()
+        previous = fit
+        yield scores
+
+
+def row(model: str, design: str, scores: list[Scores]) -> str:
+    means = pd.DataFrame(scores, dtype=float).mean().reindex([*COLUMNS, "truth"])
+    means[["Size", "Composition"]] /= means["truth"]
+    shown = [form.format(x) if np.isfinite(x := means[c]) else "" for c, form in COLUMNS.items()]
+    return f"| {' | '.join([model, design, str(len(scores)), *shown])} |"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--corpora", type=int, default=10, help="for each model")
-    parser.add_argument("--draws", type=int, default=200, help="in each of two chains")
+    parser, models = argparse.ArgumentParser(description=__doc__), [*cells.MODELS, *wording.STUDIES]
+    add = parser.add_argument
+    add("--corpora", type=int, default=100, help="in each cell; default: 100")
+    add("--models", nargs="+", choices=models, default=models)
+    add("--designs", nargs="+", choices=list(cells.DESIGNS), default=list(cells.DESIGNS))
+    add("--methods", nargs="+", choices=["auto", "svi"], default=["auto", "svi"])
+    add("--fits", type=Path, help="a folder that keeps the fits, so that a rerun makes none twice")
+    add("--kept-only", action="store_true", help="score only the fits that the folder has")
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", "The fit did not converge")
-    counts = np.full((NUM_DOCS, NUM_WORDS), LENGTH // NUM_WORDS)
-    like = topica.Corpus.from_matrix(counts, [f"w{j}" for j in range(NUM_WORDS)])
-    chains = {"num_warmup": args.draws, "num_samples": args.draws, "num_chains": 2}
-    print("| Model | Cosine | NUTS topics | NUTS shares | SVI topics | SVI shares | Warned |")
-    print("|---" * 7 + "|")
-    for name, model in MODELS.items():
-        cosines, covered, warned = [], [], 0
-        for seed in range(args.corpora):
-            corpus = model.simulate(like, seed)
-            svi, nuts = model.fit(corpus), model.fit(corpus, method="nuts", **chains)
-            cosines.append(match(svi.topic_word, nuts.topic_word)[1])
-            covered.append(
-                [x for f in (nuts, svi) for x in coverage(f, corpus.truth, 2 * args.draws)]
-            )
-            warned += not nuts.converged
-            print(name, seed, cosines[-1], *covered[-1], nuts.stop_reason, file=sys.stderr)
-        cells = [f"{np.mean(cosines):.3f}, {min(cosines):.3f}"]
-        cells += [f"{share:.0%}" for share in np.mean(covered, 0)]
-        print(f"| {name} | {' | '.join(cells)} | {warned} of {args.corpora} |", flush=True)
+    if args.kept_only and not args.fits:
+        parser.error("--kept-only needs --fits")
+    if args.fits:
+        args.fits.mkdir(parents=True, exist_ok=True)
+    warnings.simplefilter("ignore", UserWarning)
+    print(f"| {' | '.join(['Model', 'Corpus', 'n', *COLUMNS])} |\n{'|---' * (len(COLUMNS) + 3)}|")
+    for method, model, design in product(args.methods, args.models, args.designs):
+        if model in cells.MODELS and (scores := list(cell(model, design, method, args))):
+            print(row(model + ", SVI" * (method == "svi"), design, scores), flush=True)
+    for model in args.models:
+        if model in wording.STUDIES and not args.kept_only:
+            design, study = wording.STUDIES[model]
+            print(row(model, design, [study(r) for r in range(args.corpora)]), flush=True)

@@ -147,7 +147,7 @@ def test_bad_groups(planted, groups, message):
 
 def test_merged_topics_work_in_the_analyses(stm, data, tmp_path):
     merged, corpus = stm.merge_topics({"both": [0, 2]}), data.corpus
-    options = {"uncertainty": "local", "num_samples": 3}
+    options = {"uncertainty": "local", "num_samples": 3, "method": "composition"}
     summed = topica.estimate_effect(stm, "~ party", topics=[[0, 2], 1], **options).table
     own = topica.estimate_effect(merged, "~ party", **options).table
     np.testing.assert_allclose(own[["estimate", "se"]], summed[["estimate", "se"]], rtol=1e-4)
@@ -163,10 +163,12 @@ def test_merged_topics_work_in_the_analyses(stm, data, tmp_path):
     assert "STM with merged topics" in page and "Prevalence by party" in page
 
 
-def test_merged_topics_transform(sample):
-    fit = sample("LDA")
-    new = [fit.top_words(3)[2]]
+def test_merged_topics_transform_and_keep_their_effects_unshrunk(data):
+    fit = topica.LDA(3).fit(data.corpus, method="svi")
+    merged, new = fit.merge_topics([[0, 2]]), list(data.corpus.texts[:1])
     shares = fit.transform(new)[0]
-    np.testing.assert_allclose(
-        fit.merge_topics([[0, 2]]).transform(new), [[shares[[0, 2]].sum(), shares[1]]]
-    )
+    np.testing.assert_allclose(merged.transform(new), [[shares[[0, 2]].sum(), shares[1]]])
+    summed = topica.estimate_effect(fit, "~ party", topics=[[0, 2], 1]).table
+    own = topica.estimate_effect(merged, "~ party").table
+    np.testing.assert_allclose(own["estimate"], summed["estimate"], atol=1e-6)
+    np.testing.assert_allclose(own["se"], summed["se"], rtol=0.05)

@@ -1,7 +1,6 @@
 """From a model and a corpus to a result. `_run` lists the steps, which follow it in order."""
 
 import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,8 +11,8 @@ import pandas as pd
 from topica.corpus import Corpus, passages, stack
 from topica.corpus.covariates.columns import listed
 from topica.corpus.messages import warn
-from topica.fitted import adapters, migrations, provenance, starts
-from topica.fitted.record import Provenance, Record, prior_name
+from topica.fitted import adapters, migrations, provenance, starts, unshrunk
+from topica.fitted.record import SHARES, Provenance, Record, prior_name
 from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
 from topica.inference import driver, loop
@@ -101,8 +100,17 @@ def _run(
         if earlier is not None:
             record = _add_earlier(record, earlier, data.seen)
         fitted = model.result_type(record, model, options)
+        _keep_statistics(fitted, traced)
     fitted._fitted_as = float_type(), plan.structure.identity
     return fitted
+
+
+def _keep_statistics(fitted: Any, traced: _Traced) -> None:
+    """What results need of the counts, which a fit does not keep."""
+    statistics = dict(fitted.count_statistics(traced.rows))
+    if (shares := unshrunk.estimate_shares(fitted, traced.rows, traced.plan)) is not None:
+        statistics[SHARES] = shares
+    fitted._record.statistics.update(statistics)
 
 
 def _trace(model: ModelSpec, documents: Corpus, earlier: Record | None) -> _Traced:
@@ -186,7 +194,7 @@ def _record(
         factors=result.factors,
         estimates=result.estimates,
         diverging=result.diverging,
-        plan=_plan_table(plan, result.routes),
+        plan=_plan_table(plan, result),
         history=pd.DataFrame({"objective": list(result.objectives)}, passes, dtype=float),
         converged=result.stop is Stop.CONVERGED,
         stop_reason=result.reason,
@@ -208,16 +216,19 @@ def _prior_columns(plan: Plan) -> frozenset[str]:
     return frozenset(c for key in inputs & set(covariates) for c in covariates[key].columns)
 
 
-def _plan_table(plan: Plan, sampled: Mapping[str, tuple[str, str]] | None) -> pd.DataFrame:
+def _plan_table(plan: Plan, result: Result) -> pd.DataFrame:
     rows = {}
     for name, route in plan.routes.items():
         site = plan.sites[name]
         how = str(route), plan.reasons[name]
-        if sampled:
-            how = sampled.get(name, ("fixed", "held at its SVI estimate"))
+        if result.diverging is not None and result.updates is None:
+            how = ("nuts", "") if site.kind == "latent" else ("fixed", "held at its SVI estimate")
         rows[name] = ("document" if site.local else "global", prior_name(site), *how)
     columns = ["scope", "prior", "route", "reason"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("site")
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("site")
+    if result.updates is not None:
+        table.insert(3, "sampler", [result.updates.get(name, "fixed") for name in rows])
+    return table
 
 
 def _add_earlier(record: Record, earlier: Record, num_seen: int) -> Record:

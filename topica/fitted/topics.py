@@ -460,12 +460,18 @@ class MergedTopics(Topics):
         )
         self._has_uncertainty, self._prior_columns = source._has_uncertainty, source._prior_columns
         self._recipe = getattr(source, "_recipe", None)
+        self._is_sampled = getattr(source, "_is_sampled", False)
 
     def transform(self, new: Any, **options: Any) -> np.ndarray:
         """Merged shares of new documents, (N, K), as in `Fit.transform`."""
         if not hasattr(self._source, "transform"):
             raise TypeError("These topics came from arrays, so they cannot transform documents.")
         return merging.add_shares(self._source.transform(new, **options), self.members)
+
+    @property
+    def _unshrunk_shares(self) -> np.ndarray | None:
+        parts = getattr(self._source, "_unshrunk_shares", None)
+        return None if parts is None else merging.add_shares(parts, self.members)
 
     def _merged(self, topic_word: np.ndarray, doc_topic: Any) -> tuple[np.ndarray, np.ndarray]:
         return merging.merge(topic_word, doc_topic, self._source._lengths, self.members)

@@ -7,6 +7,7 @@ settings are never changed.
 from topica.plots.comparisons import alignment
 from topica.plots.covariates import contrast, effect, word_contrast
 from topica.plots.diagnostics import quality, search, trace
+from topica.plots.sensitivity import robustness
 from topica.plots.structure import positions, trajectory, tree, word_evolution
 from topica.plots.style import data, save
 from topica.plots.topics import correlations, prevalence, words
@@ -20,6 +21,7 @@ __all__ = [
     "positions",
     "prevalence",
     "quality",
+    "robustness",
     "save",
     "search",
     "trace",

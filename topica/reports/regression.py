@@ -198,7 +198,7 @@ def _note(effects: Effects, shown: dict[str, str], stars: bool, remarks: list[st
         outcome = "Log odds of topic shares (fractional logit)"
     kind = "Robust standard" if regression.robust else "Standard"
     kind = "Clustered standard" if _num_clusters(effects) else kind
-    carried = ", including the uncertainty in the shares" * effects._fit._has_uncertainty
+    carried = ", including the topic model's uncertainty" * effects._fit._has_uncertainty
     parts = [f"{outcome}.", f"{kind} errors in parentheses{carried}."]
     if np.ptp(regression.weights) > 0:
         parts.append("Documents are weighted.")
