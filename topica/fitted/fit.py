@@ -167,10 +167,15 @@ class Fit(Topics):
         return {}
 
     def self_check(
-        self, formula: str | None = None, num_simulations: int = 20, *, seed: int = 0
+        self,
+        formula: str | None = None,
+        num_simulations: int = 20,
+        *,
+        metadata: pd.DataFrame | None = None,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """What refits recover of corpora simulated from this fit, as `topica.self_check` does."""
-        return topica.self_check(self, formula, num_simulations, seed=seed)
+        return topica.self_check(self, formula, num_simulations, metadata=metadata, seed=seed)
 
     def transform(self, new: Any, *, text: str | None = None) -> np.ndarray:
         """Topic shares of new documents, (N, K), one row for each input.
@@ -268,8 +273,8 @@ class Fit(Topics):
         """Write one file, atomically, that `topica.load` opens without the corpus.
 
         It holds the ids, the covariates that the model read, and the text recipe: no text, and
-        of the counts only the total of each word and of each document. In a cluster, only
-        process 0 writes.
+        of the counts only the total of each word and of each document, and the few statistics that
+        results need. In a cluster, only process 0 writes.
         """
         storage.write(path, self._record, self.topic_names)
 
@@ -280,6 +285,17 @@ class Fit(Topics):
     @property
     def _is_sampled(self) -> bool:
         return self._record.diverging is not None
+
+    @property
+    def _prior_design(self) -> np.ndarray | None:
+        """The design matrices in the prior on the documents' shares, side by side: (D, P)."""
+        record = self._record
+        designs = [
+            covariate.encode(record.metadata)
+            for covariate in record.covariates.values()
+            if covariate.kind == "design" and set(covariate.columns) <= record.prior_columns
+        ]
+        return np.hstack(designs) if designs and record.parents is None else None
 
     def _task(self) -> Task:
         model = migrations.as_version(self.model, self._provenance["programs"])

@@ -460,7 +460,6 @@ class MergedTopics(Topics):
         )
         self._has_uncertainty, self._prior_columns = source._has_uncertainty, source._prior_columns
         self._recipe = getattr(source, "_recipe", None)
-        self._is_sampled = getattr(source, "_is_sampled", False)
 
     def transform(self, new: Any, **options: Any) -> np.ndarray:
         """Merged shares of new documents, (N, K), as in `Fit.transform`."""
@@ -470,8 +469,16 @@ class MergedTopics(Topics):
 
     @property
     def _unshrunk_shares(self) -> np.ndarray | None:
-        parts = getattr(self._source, "_unshrunk_shares", None)
-        return None if parts is None else merging.add_shares(parts, self.members)
+        shares = getattr(self._source, "_unshrunk_shares", None)
+        return None if shares is None else merging.add_shares(shares, self.members)
+
+    @property
+    def _is_sampled(self) -> bool:
+        return getattr(self._source, "_is_sampled", False)
+
+    @property
+    def _prior_design(self) -> np.ndarray | None:
+        return getattr(self._source, "_prior_design", None)
 
     def _merged(self, topic_word: np.ndarray, doc_topic: Any) -> tuple[np.ndarray, np.ndarray]:
         return merging.merge(topic_word, doc_topic, self._source._lengths, self.members)
