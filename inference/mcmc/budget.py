@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from topica.inference.data.blocks import Data
+from topica.inference.data.schedules import STREAM_SIZE
 from topica.inference.mcmc import gibbs
 from topica.inference.mcmc.diagnostics import diagnose
 from topica.inference.mcmc.updates import Sweep, Update, find_obstacle, plan_sweep, site_size
@@ -61,7 +62,8 @@ def why_not_sampled(plan: Plan, data: Data, options: Options) -> str:
         return obstacle
     if not options.tol or options.max_passes < 2 * WINDOW:
         return "SVI cannot converge first"
-    if options.batch_size or data.seen or not sparse.issparse(data.counts):
+    streams = not sparse.issparse(data.counts) and data.num_docs > STREAM_SIZE
+    if options.batch_size or data.seen or streams:
         return "the documents are read a few at a time"
     if data.counts.dtype.kind == "f" and (data.counts.data % 1).any():
         return "the counts are not whole"

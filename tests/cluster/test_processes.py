@@ -53,6 +53,17 @@ def test_two_processes_agree_with_one(launch, finished, corpus, tmp_path, batch_
     assert sorted(first + second) == list(range(203)), "each document is read by one process"
 
 
+def test_two_processes_sample_the_same_posterior(launch, finished, corpus, tmp_path):
+    processes = pair(launch, "--num-warmup", 100, "--num-samples", 200, "--out", "fit.topica")
+    alone = topica.LDA(4).fit(corpus, num_warmup=100, num_samples=200)
+    for process in processes:
+        finished(process)
+    together = topica.load(tmp_path / "fit.topica")
+    assert "sampler" in together.plan
+    assert together.priors["eta"] == pytest.approx(alone.priors["eta"], rel=0.15)
+    assert np.abs(together.doc_topic - alone.doc_topic).mean() < 0.03
+
+
 @pytest.mark.filterwarnings("ignore:The fit did not converge")
 def test_a_process_exits_when_the_other_dies(launch, corpus, tmp_path):
     endless = "--tol", 0, "--max-passes", 10**6, "--checkpoint", "state", "--checkpoint-every", 0
