@@ -65,6 +65,7 @@ nav:
       - cli.md
       - formats.md
       - comparison.md
+      - comparison-*.md
       - benchmarks.md
       - architecture.md
       - "*.md"

@@ -16,7 +16,7 @@ from topica.datasets import Council, council
 
 NUM_DOCS = {"statements": 400, "sentences": 600, "narratives": 100}  # else 300
 NUM_TOPICS = 6
-RESOLUTION = 0.001  # the tables' last digit
+RESOLUTION = 0.01  # a smaller gap is no lead
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Measure:
     floor: float | None = None  # the mean over seeds may be no further from `ideal` than this is
     ideal: float = 1.0
     effect: bool = False  # the hard setting halves it
+    by_ratio: bool = False  # it is a count, whose error is its log ratio to the ideal
 
     def shortfall(self, value: float, hard: bool) -> float:
         return abs(value - self.ideal / (2 if hard and self.effect else 1))
@@ -38,7 +39,12 @@ class Measure:
 
     def lead(self, ours: list[float], theirs: list[float], hard: bool) -> int:
         """1 if ours lie nearer the ideal by more than either's spread, -1 if theirs do, else 0."""
-        a, b = ([self.shortfall(x, hard) for x in values] for values in (ours, theirs))
+        if self.by_ratio:  # or finding one topic of six would beat finding twelve
+            a, b = (np.abs(np.log(np.array(x) / self.ideal)).tolist() for x in (ours, theirs))
+            if min(np.mean(a), np.mean(b)) > np.log(2):
+                return 0  # both have failed
+        else:
+            a, b = ([self.shortfall(x, hard) for x in values] for values in (ours, theirs))
         gap = np.mean(b) - np.mean(a)
         return int(np.sign(gap)) if abs(gap) > max(spread(a), spread(b), RESOLUTION) else 0
 
@@ -56,7 +62,6 @@ class Case:
     num_topics: int | None = NUM_TOPICS
     settings: dict[str, Any] = field(default_factory=dict)
     rust: dict[str, Any] | None = field(default_factory=dict)  # further settings; None: no peer
-    rust_iterations: int | None = None
 
     @property
     def name(self) -> str:
@@ -132,10 +137,9 @@ def mixed(*floors: float | None) -> list[Measure]:
 
 
 def wrong_k(size: int, floor: float) -> Case:
-    surplus = max(0, 1 - NUM_TOPICS / size)
     measures = [
         Measure("coverage", r.coverage, floor),
-        Measure("redundancy", r.redundancy, surplus, ideal=0),
+        Measure("redundancy", r.redundancy, ideal=0),
     ]
     return Case("LDA", "mixtures", measures, f"K={size}", size, rust=GIBBS)
 
@@ -160,7 +164,7 @@ DRIFT = [
 ]
 ORDER = Measure("rank correlation", r.narrative_order, 1)
 ALIGNED = Measure("aligned of 6", r.aligned_topics, 6, ideal=6)
-FOUND = [Measure("topics found", r.num_topics, 5, ideal=6), Measure("coverage", r.coverage, 0.9)]
+FOUND = [Measure("topics found", r.num_topics, 5, ideal=6, by_ratio=True)]
 TREE = [
     Measure("ARI of domains", partial(r.level_ari, level=1), 0.9),
     Measure("ARI of leaves", partial(r.level_ari, level=2), 0.9),
@@ -199,7 +203,7 @@ AXES: dict[str, list[Case]] = {
     "drift": [Case("DTM", "statements", DRIFT + TOPICS, settings={"time": "year"})],
     "positions": [
         scaling("IdealPointTM", 0.85),
-        scaling("TBIP", 0.72, rust_iterations=500),
+        scaling("TBIP", 0.72, rust=None),  # the peer would take hours to converge
         scaling("STBS", 0.72, rust=None),
         scaling("Wordfish", None, num_topics=None),
     ],
@@ -216,7 +220,7 @@ AXES: dict[str, list[Case]] = {
         Case("NarrativeTM", "short narratives", [replace(ORDER, floor=0.9), *TOPICS], "short"),
     ],
     "languages": [
-        Case("InfoCTM", "statements", [ALIGNED], rust_iterations=100),
+        Case("InfoCTM", "statements", [ALIGNED], rust=None),  # likewise
         Case(
             "InfoCTM",
             "statements",

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from libraries.worker import Record
 from scorecard.axes import spread
-from scorecard.real import JOBS
+from scorecard.real import JOBS, is_cut_short
 
 OURS, THEIRS, BETWEEN = "#0072B2", "#D55E00", "#222222"
 
@@ -79,7 +79,7 @@ def _pairs(records: list[Record]) -> dict[str, tuple[Record, Record]]:
         own = [record for record in records if record["job"] == name]
         for other in own[1:]:
             if other["library"] != "topica" and own[0]["status"] == other["status"] == "ok":
-                limited = " *" * bool(other["iterations"])
+                limited = " *" * is_cut_short(other)
                 pairs[f"{job.model}: {other['library']}{limited}"] = own[0], other
     return pairs
 
@@ -99,6 +99,7 @@ def _dots(figure: Figure, rows: list[str], series: list[tuple[str, str, str, lis
 
 def agreement(figure: Figure, records: list[Record]) -> str | None:
     pairs = {k: pair for k, pair in _pairs(records).items() if pair[1]["agreement"] is not None}
+    pairs = {name: pair for name, pair in pairs.items() if not is_cut_short(pair[1])}
     if not pairs:
         return None
     ours, theirs = zip(*pairs.values(), strict=True)
@@ -108,7 +109,7 @@ def agreement(figure: Figure, records: list[Record]) -> str | None:
         ("with each other", BETWEEN, "x", [record["agreement"] for record in theirs]),
     ]
     plot = _dots(figure, list(pairs), series)
-    plot.set(xlabel="agreement (* the reference has a set number of iterations)", xlim=(0, 1.02))
+    plot.set(xlabel="agreement", xlim=(0, 1.02))
     return "Agreement with the reference, beside each side's agreement with itself"
 
 
@@ -118,7 +119,7 @@ def seconds(figure: Figure, records: list[Record]) -> str | None:
     ours, theirs = ([np.mean(p[side]["seconds"]) for p in pairs.values()] for side in (0, 1))
     series = [("topica", OURS, "o", ours), ("reference", THEIRS, "s", theirs)]
     plot = _dots(figure, list(pairs), series)
-    plot.set(xscale="log", xlabel="seconds (* the reference has a set number of iterations)")
+    plot.set(xscale="log", xlabel="seconds (* the reference was stopped early)")
     plot.xaxis.set_major_formatter("{x:g}")
     return "Seconds for one fit, beside the reference"
 

@@ -1,4 +1,4 @@
-"""Write the tables and figures of docs/comparison.md from the results in benchmarks/results."""
+"""Write the tables and figures of docs/comparison*.md from the results in benchmarks/results."""
 
 import argparse
 import re
@@ -11,10 +11,10 @@ import harness
 from libraries.worker import Record
 from scorecard import figures, synthetic
 from scorecard.axes import AXES, Case, Measure, spread
-from scorecard.real import JOBS
+from scorecard.real import JOBS, is_cut_short
 from scorecard.real import RESULTS as REAL_RESULTS
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "comparison.md"
+PAGES = sorted((Path(__file__).resolve().parents[2] / "docs").glob("comparison*.md"))
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 ABSENT, NOT_RUN = "No results are recorded.", "not run"
 
@@ -50,11 +50,11 @@ def planted_rows(records: list[Record], axes: Iterable[str]) -> list[Record]:
         for case in AXES[axis]:
             for measure in case.measures:
                 row = {"axis": axis, "case": case.name, "measure": measure.name, "notes": []}
+                row["model"] = case.model
                 for hard in (False, True):
                     sides = [found.get((axis, case.name, hard, x)) for x in ("topica", "rust")]
+                    sides[1] = None if case.rust is None else sides[1]
                     _add_cells(row, case, measure, hard, sides)
-                if case.rust_iterations:
-                    row["notes"].append(f"Rust: {case.rust_iterations} iterations")
                 rows.append(row | {"floor": _floor(measure), "notes": "; ".join(row["notes"])})
     return rows
 
@@ -98,25 +98,21 @@ def planted_table(records: list[Record], axes: list[str]) -> str:
 def planted_summary(records: list[Record]) -> str:
     rows = planted_rows(records, AXES)
 
-    def listed(key: str, value: object) -> str:
-        cases: dict[str, list[str]] = {}
-        for row in rows:
-            if row.get(key) == value:
-                cases.setdefault(row["case"], []).append(row["measure"])
-        return "; ".join(f"{case} ({' / '.join(x)})" for case, x in cases.items()) or "none"
-
-    lines = [f"- Floors that topica misses: {listed('easy missed', True)}."]
+    missed = dict.fromkeys(row["case"] for row in rows if row.get("easy missed"))
+    lines = [f"- Floors that topica misses: {'; '.join(missed) or 'none'}."]
     for setting in ("easy", "hard"):
-        leads = [row[f"{setting} lead"] for row in rows]
-        absent = sum(
-            NOT_RUN in (row[f"{setting} topica"], row.get(f"{setting} Rust")) for row in rows
-        )
-        lines.append(
-            f"- {setting.capitalize()} setting: topica is ahead on {leads.count(1)} measures, level"
-            f" on {leads.count(0)} and behind on {leads.count(-1)}"
-            + (f": {listed(f'{setting} lead', -1)}." if -1 in leads else ".")
-            + f" One side or both has not been run on {absent}." * bool(absent)
-        )
+        # One verdict for a model on an axis, however many of its measures and sizes are shown.
+        leads: dict[str, set[int]] = {}
+        for row in rows:
+            if (lead := row[f"{setting} lead"]) is not None:
+                leads.setdefault(f"{row['model']} on {row['axis']}", set()).add(lead)
+        verdicts = {"ahead": {1}, "level": set(), "mixed": {1, -1}, "behind": {-1}}
+        parts = []
+        for verdict, signs in verdicts.items():
+            names = [name for name, seen in leads.items() if seen - {0} == signs]
+            named = f" ({', '.join(names)})" * bool(names and -1 in signs)
+            parts.append(f"{verdict} in {len(names)}{named}")
+        lines.append(f"- {setting.capitalize()} setting: topica is {', '.join(parts)}.")
     return "\n".join(lines)
 
 
@@ -132,9 +128,13 @@ def real_row(record: Record) -> Record:
             f"{record['iterations']} ({several:.1f} s); not run to the end"
         )
     elif record["iterations"]:
-        notes.append(f"iterations limited to {record['iterations']:,}")
+        notes.append(
+            f"{record['iterations']:,} iterations{', so only timed' * is_cut_short(record)}"
+        )
     if not all(record.get("converged", [])):
         notes.append("did not converge")
+    if is_cut_short(record):
+        record = row = row | {"quality": {}, "agreement": None, "self_agreement": None}
     for key, values in record.get("quality", {}).items():
         # Each seed's r is a result in itself.
         shown = values if key.startswith("r") else [np.mean(values)]
@@ -191,4 +191,5 @@ def write(page: Path, planted: list[Record], real: list[Record]) -> None:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    write(PAGE, *map(harness.read_results, (synthetic.RESULTS, REAL_RESULTS)))
+    for page in PAGES:
+        write(page, *map(harness.read_results, (synthetic.RESULTS, REAL_RESULTS)))

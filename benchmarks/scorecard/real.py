@@ -94,6 +94,11 @@ COLUMNS: list[harness.Column] = [
 ]
 
 
+def is_cut_short(record: Record) -> bool:
+    """Whether a peer ran too few iterations for its scores to say anything of it."""
+    return bool(record["iterations"]) and record["iterations"] < 1000
+
+
 def agreement(a: Arrays, b: Arrays) -> float:
     """Of positions, of clusters, or else of topics matched one to one. Signs are arbitrary."""
     if "positions" in a:

@@ -30,7 +30,7 @@ def run_case(case: Case, library: str, args: argparse.Namespace) -> Record:
     for task in tasks:
         task["implementation"] = library
         if library == "rust":
-            task.update(settings=task["settings"] | case.rust, iterations=case.rust_iterations)
+            task["settings"] = task["settings"] | case.rust
         else:
             task["function"] = model_fits.ours
     fits = harness.run_untimed(list(tasks), args.rust_python if library == "rust" else None)

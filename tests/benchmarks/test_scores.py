@@ -82,6 +82,8 @@ def test_a_floor_binds_on_both_sides_and_a_lead_must_exceed_the_spread():
     assert [found.passes(x, hard=False) for x in (4.8, 5, 7, 7.2)] == [False, True, True, False]
     assert found.lead([6, 6], [3, 9], hard=False) == 1  # the means agree, the errors do not
     assert found.lead([6, 8], [6, 6], hard=False) == 0
+    counted = Measure("topics found", len, 5, ideal=6, by_ratio=True)
+    assert counted.lead([1, 1], [40, 45], hard=False) == 0  # a collapse is no win
 
 
 @pytest.mark.parametrize(("topics", "code"), [(ORDER, 0), ([0] * 6, 1)])
@@ -122,10 +124,12 @@ def test_results_merge_job_by_job(tmp_path):
 
 
 def test_the_page_shows_the_committed_results_and_every_axis_and_job(tmp_path, monkeypatch):
-    page = shutil.copy(comparison.PAGE, tmp_path / "page.md")
     monkeypatch.setattr(comparison.figures.Figure, "savefig", lambda *args, **options: None)
-    comparison.write(page, *map(harness.read_results, (synthetic.RESULTS, real.RESULTS)))
-    text = page.read_text("utf-8")
-    assert text == comparison.PAGE.read_text("utf-8"), "run python benchmarks/comparison.py"
-    named = {name for block in comparison.BLOCK.findall(text) for name in block[1].split()}
+    named = set()
+    for committed in comparison.PAGES:
+        page = shutil.copy(committed, tmp_path / "page.md")
+        comparison.write(page, *map(harness.read_results, (synthetic.RESULTS, real.RESULTS)))
+        text = page.read_text("utf-8")
+        assert text == committed.read_text("utf-8"), "run python benchmarks/comparison.py"
+        named |= {name for block in comparison.BLOCK.findall(text) for name in block[1].split()}
     assert named >= {*AXES, *real.JOBS}
