@@ -8,6 +8,7 @@ import pandas as pd
 
 from topica.analysis.effect_results import Effects
 from topica.analysis.search import Search
+from topica.analysis.sensitivity import Robustness
 from topica.corpus.storage import atomic
 from topica.fitted.display import flags
 from topica.fitted.topics import Topics, check_count
@@ -24,7 +25,7 @@ def export(table: Any, path: str | os.PathLike[str], *, digits: int = 3) -> None
 
     Parameters
     ----------
-    table : DataFrame, fit, effects, `regression_table`, K search, or dict of them
+    table : DataFrame, fit, effects, `regression_table`, K search, robustness, or dict of them
         A fit gives its topics (or positions), and in Excel also its documents' shares and
         metadata. Effects give their `regression_table` in LaTeX and Markdown, their ``table`` in
         CSV, and both in Excel. A dict names Excel sheets. A frame's index is kept unless it only
@@ -81,14 +82,14 @@ def _frame(table: Any) -> pd.DataFrame:
         table = table.positions  # type: ignore[attr-defined]
     elif isinstance(table, Effects):
         return table._named()
-    elif isinstance(table, Search):
+    elif isinstance(table, Search | Robustness):
         return table.table
     elif isinstance(table, pd.Series):
         table = table.to_frame()
     elif not isinstance(table, pd.DataFrame):
         raise TypeError(
-            "export takes a DataFrame, a fit, or the result of estimate_effect, regression_table "
-            f"or search_k, not {type(table).__name__}."
+            "export takes a DataFrame, a fit, or the result of estimate_effect, regression_table, "
+            f"robustness or search_k, not {type(table).__name__}."
         )
     if table.index.names == [None] and table.index.equals(pd.RangeIndex(len(table))):
         return table
