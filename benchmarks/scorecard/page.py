@@ -128,9 +128,8 @@ def real_row(record: Record) -> Record:
             f"{record['iterations']} ({several:.1f} s); not run to the end"
         )
     elif record["iterations"]:
-        notes.append(
-            f"{record['iterations']:,} iterations{', so only timed' * is_cut_short(record)}"
-        )
+        unscored = ", so only timed" * is_cut_short(record)
+        notes.append(f"{record['iterations']:,} iterations{unscored}")
     if not all(record.get("converged", [])):
         notes.append("did not converge")
     if is_cut_short(record):

@@ -35,7 +35,9 @@ def revive(run: Run) -> Run:
         if run.stop is not Stop.CONVERGED or not len(starved) or topics.shape != start.topics.shape:
             break
         again: Future[InitialValues] = Future()
-        counts = _split(topics * (lengths @ shares)[:, None], starved, rng)
+        # A topic of common words is large, but its halves would share every document and merge.
+        sizes = lengths @ shares**3
+        counts = _split(topics * (lengths @ shares)[:, None], sizes, starved, rng)
         again.set_result(start._replace(topics=counts))
         trial = Run(replace(problem, checkpoint=None), run.algorithm, again)
         try:
@@ -58,10 +60,13 @@ def _starved(run: Run) -> np.ndarray:
     return np.flatnonzero(shares.mean(0) < STARVED / shares.shape[1])
 
 
-def _split(counts: np.ndarray, starved: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _split(
+    counts: np.ndarray, sizes: np.ndarray, starved: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Topic counts (K, V) in which each starved row has taken half of the largest."""
     for k in starved:
-        largest = counts.sum(1).argmax()
+        largest = sizes.argmax()
         taken = counts[largest] * rng.beta(SPLIT_NOISE, SPLIT_NOISE, counts.shape[1])
         counts[largest], counts[k] = counts[largest] - taken + counts[k], taken
+        sizes[[largest, k]] = sizes[largest] / 2
     return counts
