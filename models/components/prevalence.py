@@ -62,7 +62,7 @@ class PrevalenceFit(Fit):
     def coefficient_table(self) -> pd.DataFrame:
         """`coefficients` by `topic` and `term`: `estimate`, `se`, and a 95% `lower` and `upper`.
 
-        A dead topic's rows hold NaN.
+        A dead topic's rows hold NaN. The last column is `topic_name`.
         """
         if not self._is_sampled:
             warn(
@@ -76,7 +76,8 @@ class PrevalenceFit(Fit):
         )
         table = pd.DataFrame(columns, rows)
         table.loc[self._dead()[rows.get_level_values("topic")]] = np.nan
-        return table.reset_index()
+        names = np.array(self.topic_names, object)[rows.get_level_values("topic")]
+        return table.assign(topic_name=names).reset_index()
 
     @property
     def _terms(self) -> pd.DataFrame:

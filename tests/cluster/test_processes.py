@@ -49,6 +49,7 @@ def test_two_processes_agree_with_one(launch, finished, corpus, tmp_path, batch_
     together = topica.load(tmp_path / "fit.topica")
     np.testing.assert_allclose(together.topic_word, alone.topic_word, atol=1e-5)
     np.testing.assert_allclose(together.doc_topic, alone.doc_topic, atol=1e-3)
+    np.testing.assert_allclose(together._unshrunk_shares, alone._unshrunk_shares, atol=1e-3)
     first, second = (json.loads((tmp_path / f"read{i}.json").read_text()) for i in (0, 1))
     assert sorted(first + second) == list(range(203)), "each document is read by one process"
 

@@ -28,7 +28,7 @@ def test_a_coefficient_table_has_the_coefficients_and_warns_without_a_sampler(na
     fit = topica.load(cases.SAMPLES / "fits" / f"{name}.topica")
     with pytest.warns(UserWarning, match="not sampled"):
         table = fit.coefficient_table()
-    assert table.columns.tolist() == ["topic", "term", "estimate", "se", "lower", "upper"]
+    assert " ".join(table.columns) == "topic term estimate se lower upper topic_name"
     np.testing.assert_allclose(table.estimate, fit.coefficients.to_numpy().T.ravel())
     # The posterior is Gaussian.
     np.testing.assert_allclose((table.upper - table.lower) / table.se, 3.92, rtol=0.1)

@@ -20,7 +20,7 @@ from topica.inference.checkpoint import Checkpoint, saved_identity
 from topica.inference.data.blocks import Data
 from topica.inference.options import Options
 from topica.inference.problem import Problem, Result, Stop
-from topica.inference.runtime import hosts
+from topica.inference.runtime import hosts, sharding
 from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.plan import Plan
 from topica.inference.tracing.structure import float_type
@@ -102,15 +102,18 @@ def _run(
         if earlier is not None:
             record = _add_earlier(record, earlier, data.seen)
         fitted = model.result_type(record, model, options)
-        _keep_statistics(fitted, traced)
+        _keep_statistics(fitted, traced, options)
     fitted._fitted_as = float_type(), plan.structure.identity
     return fitted
 
 
-def _keep_statistics(fitted: Any, traced: _Traced) -> None:
+def _keep_statistics(fitted: Any, traced: _Traced, options: Options) -> None:
     """What results need of the counts, which a fit does not keep."""
     statistics = dict(fitted.count_statistics(traced.rows))
-    if (shares := unshrunk.estimate_shares(fitted, traced.rows, traced.plan)) is not None:
+    with sharding.over(hosts.devices_for(traced.plan, options.devices)), hosts.watching():
+        size = options.batch_size or traced.data.num_docs
+        shares = unshrunk.estimate_shares(fitted, traced.rows, traced.plan, size)
+    if shares is not None:
         statistics[SHARES] = shares
     fitted._record.statistics.update(statistics)
 

@@ -20,9 +20,11 @@ from topica.fitted import parts
 from topica.fitted.adapters import ROWS_AT_ONCE
 from topica.fitted.record import Record
 from topica.fitted.topics import Topics
+from topica.inference.data import blocks
+from topica.inference.runtime import sharding
 from topica.inference.tracing.plan import Plan
 
-MOST_WORK = 2e9  # non-zeros times topics; a larger corpus is calibrated on a sample
+MOST_WORK = 4e8  # non-zeros times topics; a larger corpus is calibrated on a sample
 CELLS_AT_ONCE = 2**17  # non-zeros times topics, which then stay in the cache
 
 
@@ -41,8 +43,8 @@ def left_inverse(topics: np.ndarray, prevalence: np.ndarray, dead: np.ndarray) -
     return inverse
 
 
-def estimate_shares(fit: Any, rows: Corpus, plan: Plan) -> np.ndarray | None:
-    """(D, K) from the counts of the fitted `rows`; None unless the words mix known topics."""
+def estimate_shares(fit: Any, rows: Corpus, plan: Plan, size: int) -> np.ndarray | None:
+    """(D, K) from the fitted `rows`, read `size` at a time; None unless they mix known topics."""
     record = fit._record
     if record.signed or len(record.topic_word) < 2 or not plan.structure.topics_shape:
         return None
@@ -57,19 +59,25 @@ def estimate_shares(fit: Any, rows: Corpus, plan: Plan) -> np.ndarray | None:
     prevalence, dead = record.doc_topic.mean(0), Topics._dead(fit)
     stride, mixing = 1 + int(rows._rows.nnz * shape[1] / MOST_WORK), np.zeros((shape[1], shape[1]))
     tokens = np.zeros(shape[1])
-    for members, own in _alike(record, codes, topics):
-        inverse = np.ascontiguousarray(left_inverse(own, prevalence, dead).T)
-        for chunk in _chunks(members):
+    # In a cluster, each process reads its own devices' documents alone.
+    owners = blocks.owners(np.arange(shape[0]), shape[0])
+    is_local = np.isin(owners, sharding.current().local_shards)
+    for members, group_topics in _alike(record, codes, topics):
+        inverse = np.ascontiguousarray(left_inverse(group_topics, prevalence, dead).T)
+        for chunk in _chunks(members[is_local[members]], min(size, ROWS_AT_ONCE)):
             counts = sparse.csr_array(rows._rows[chunk])
             shares[chunk] = counts @ inverse / np.maximum(record.lengths[chunk, None], 1e-300)
             parents = chunk if record.parents is None else record.parents[chunk]
-            given = _expected_counts(counts[::stride], record.doc_topic[parents[::stride]], own)
+            fitted = record.doc_topic[parents[::stride]]
+            given = _expected_counts(counts[::stride], fitted, group_topics)
             mixing, tokens = mixing + given @ inverse, tokens + given.sum(1)
             mapped.release(shares, record.doc_topic)
+    mixing, tokens = sharding.sum_over_hosts(mixing), sharding.sum_over_hosts(tokens)
     calibration = np.linalg.pinv(mixing / np.maximum(tokens, 1e-300)[:, None] * ~dead[:, None])
     for chunk in _chunks(np.arange(shape[0])):
         has_words = record.lengths[chunk, None] > 0
-        shares[chunk] = np.where(has_words, shares[chunk] @ calibration, prevalence) * ~dead
+        calibrated = sharding.sum_over_hosts(shares[chunk]) @ calibration
+        shares[chunk] = np.where(has_words, calibrated, prevalence) * ~dead
         mapped.release(shares)
     return passages.pooled(shares, record.parents, record.lengths).astype(np.float32, copy=False)
 
@@ -78,20 +86,20 @@ def _alike(
     record: Record, codes: np.ndarray, topics: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The rows of each group, in each of any stacked corpora, and their topics (K, V)."""
-    sides: list[tuple[np.ndarray, np.ndarray]] = [(np.arange(len(codes)), record.word_counts)]
+    corpora: list[tuple[np.ndarray, np.ndarray]] = [(np.arange(len(codes)), record.word_counts)]
     if record.corpus_recipes:  # each corpus's documents have only its words
         words = np.arange(len(record.vocabulary))
-        sides = [
+        corpora = [
             (part.rows, record.word_counts * np.isin(words, part.columns))
             for part in (parts.Part.of(record, name) for name in record.corpus_recipes)
         ]
-    for members, word_counts in sides:
+    for members, word_counts in corpora:
         for code in np.unique(codes[members]):
             yield members[codes[members] == code], on_used_words(topics[code], word_counts)
 
 
-def _chunks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE)
+def _chunks(rows: np.ndarray, size: int = ROWS_AT_ONCE) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def _expected_counts(counts: Any, shares: np.ndarray, topics: np.ndarray) -> np.ndarray:
