@@ -159,3 +159,11 @@ def test_version_1_resumes(toy, tmp_path):
         ["ash", "elm", "fir", "oak"],
         ["cod", "eel", "pike", "ray"],
     ]
+
+
+def test_version_2_resumes_with_its_draws(toy, tmp_path):
+    path = shutil.copy(SAMPLES / "checkpoint_v2.npz", tmp_path)
+    resumed = topica.LDA(2).fit(toy, num_warmup=20, num_samples=8, checkpoint=path)
+    saved = topica.load(SAMPLES / "fit_v2.topica")
+    np.testing.assert_array_equal(resumed.draws(8)["alpha"], saved.draws(8)["alpha"])
+    np.testing.assert_allclose(resumed.topic_word, saved.topic_word, atol=1e-6)

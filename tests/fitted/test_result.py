@@ -276,3 +276,11 @@ def test_the_version_1_sample_opens():
     assert fit.top_words(4) == [["fir", "ash", "elm", "oak"], ["ray", "eel", "pike", "cod"]]
     assert fit.topic_word[0, fit.vocabulary.index("oak")] == pytest.approx(0.226127, abs=1e-6)
     np.testing.assert_allclose(fit.transform(NEW)[:, 0], [0.9972, 0.3336], atol=2e-3)
+
+
+def test_the_version_2_sample_opens(toy):
+    fit = topica.load(SAMPLE.with_name("fit_v2.topica"))
+    assert fit.priors["eta"] == pytest.approx(0.125977, abs=1e-6)
+    assert fit.to_arviz().posterior["alpha"].shape == (1, 8, 2) and "sampler" in fit.plan
+    np.testing.assert_allclose(fit.transform(toy)[0], [0.99942, 0.00058], atol=1e-4)
+    np.testing.assert_allclose(fit._unshrunk_shares[0], [1, 0], atol=0.01)
