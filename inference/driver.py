@@ -14,8 +14,8 @@ from topica.inference.options import Options
 from topica.inference.posterior import summary
 from topica.inference.problem import Problem, Result, Run, Stage
 from topica.inference.runtime import hosts, memory, sharding
+from topica.inference.search import revival
 from topica.inference.search.moves import StructureSearch
-from topica.inference.search.revival import revive
 from topica.inference.svi import stages as svi
 from topica.inference.svi.black_box import BlackBoxSVI
 from topica.inference.svi.coordinate import CoordinateAscent
@@ -72,7 +72,8 @@ def stages(run: Run) -> list[Stage]:
         search = StructureSearch(run)
         first = [search.start, svi.resume, search.warm_up, search.search]
     sampler = _sampler(run.problem.plan, run.problem.data, run.problem.options)
-    return [*first, svi.optimize, svi.summarise, revive, *([sampler.stage(run)] if sampler else [])]
+    last = [revival.revive, sampler.stage(run)] if sampler else [revival.revive_if_cheap]
+    return [*first, svi.optimize, svi.summarise, *last]
 
 
 def _sampler(plan: Plan, data: blocks.Data, options: Options) -> Sampler | None:

@@ -18,7 +18,14 @@ from topica.inference.svi import stages as svi
 
 STARVED = 0.1  # of an even share of the documents
 ATTEMPTS = 3
+CHEAP = 2e7  # non-zeros x topics, which take about a second to fit
 SPLIT_NOISE = 4.0  # each word's tokens are parted by a Beta(4, 4), which passes then sharpen
+
+
+def revive_if_cheap(run: Run) -> Run:
+    """For SVI alone. Each attempt is another fit, which only a sampler's cost would hide."""
+    work = run.problem.data.counts.nnz * run.problem.task.num_topics
+    return revive(run) if work <= CHEAP else run
 
 
 def revive(run: Run) -> Run:
