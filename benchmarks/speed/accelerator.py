@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> list[Record]:
             docs = min(args.docs, STM_DOCS) if name == "STM" else args.docs
             task = json.dumps([folder, name, docs, options])
             paths = os.pathsep.join(map(str, [root, root / "benchmarks"]))
-            env = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false", "PYTHONPATH": paths} | env
+            env = os.environ | {"TOPICA_CACHE": "off", "PYTHONPATH": paths} | env
             command = [sys.executable, "-m", __name__, task]
             try:
                 done = subprocess.run(command, env=env, capture_output=True, timeout=LIMIT)
@@ -64,11 +64,13 @@ def run(args: argparse.Namespace) -> list[Record]:
             return json.loads(done.stdout.splitlines()[-1])
 
         for name in args.models:
-            records.append(row(name, {"max_passes": args.passes or 500}))
+            records.append(row(name, {"method": "svi", "max_passes": args.passes or 500}))
             print(json.dumps(records[-1]), file=sys.stderr, flush=True)
         # A pass costs the same from any start. The first model stands for the rest.
         host = row(
-            args.models[0], {"max_passes": HOST_PASSES, "init": "random"}, JAX_PLATFORMS="cpu"
+            args.models[0],
+            {"method": "svi", "max_passes": HOST_PASSES, "init": "random"},
+            JAX_PLATFORMS="cpu",
         )
     host.pop("cosine", None)
     if "ms per pass" in host.keys() & records[0].keys():
