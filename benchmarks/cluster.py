@@ -84,7 +84,7 @@ def exchange(args: argparse.Namespace) -> list[Record]:
         model.fit(corpus, max_passes=1, init="random")
         total = 0
         for (key, *_), step in compilation._executables.items():
-            lines = step._compiled.result()[0].as_text().splitlines()
+            lines = step._compiled.result().as_text().splitlines()
             for line in lines if key[0] in ("assign", "update", "accumulate") else ():
                 if found := re.search(r"= (.*) all-reduce(?:-start)?\(", line):
                     sizes = re.findall(r"32\[([\d,]*)\]", found[1])
