@@ -74,6 +74,8 @@ def why_not_sampled(plan: Plan, data: Data, options: Options) -> str:
         site = plan.sites[name]
         if site.positive and math.prod(site.shape) > LARGEST_HMC_SIMPLEX:
             return f"site {name!r} is large, positive and not conjugate"
+    if FEWEST_DRAWS * draw_bytes(sweep) > DRAW_BYTES["gibbs"]:
+        return "even a few draws would make the fit very large"
     return "the corpus is too large to repay it" if _work(sweep, data) > MOST_WORK else ""
 
 
