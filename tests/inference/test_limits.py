@@ -28,7 +28,7 @@ def assert_proper(fit, num_docs, num_topics):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "gibbs"}, "method must be one of"),
+        ({"method": "em"}, "method must be one of"),
         ({"max_passes": 0}, "max_passes must be at least 1"),
         ({"batch_size": 2.5}, "batch_size must be a whole number"),
         ({"tol": float("nan")}, "tol must be finite"),
