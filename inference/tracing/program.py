@@ -122,26 +122,36 @@ class Substitute(Messenger):
     ) -> None:
         super().__init__()
         self.sites, self.values, self.raw, self.fill = sites, values, raw or {}, fill
+        self.after_control_flow = False
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] not in ("sample", "param") or msg["value"] is not None:
+        if msg["type"] == "control_flow":  # NumPyro's scan and cond hide their bodies from handlers
+            msg["kwargs"]["substitute_stack"].append(("substitute", self._value))
+            self.after_control_flow = True
+        if msg["type"] not in ("sample", "param"):
             return
         name = msg["name"]
-        if name in self.values:
-            msg["value"] = self.sites[name].given(self.values[name])
-        elif name in self.raw:
+        # A site in such a body comes by afterwards, with the value that it was given there.
+        if msg["value"] is None:
+            msg["value"] = self._value(msg)
+        elif msg["type"] == "param" and self.after_control_flow:
+            raise ValueError(f"param {name!r} is inside scan or cond; declare it before them")
+        msg["supplied"] = name in self.values or name in self.raw
+        if msg["type"] == "sample" and name in self.raw and name not in self.values:
+            site, transform = self.sites[name], biject_to(support_of(msg))
+            raw = site.given(self.raw[name])
+            msg["log_det"] = site.total(transform.log_abs_det_jacobian(raw, msg["value"]))
+
+    def _value(self, msg: dict[str, Any]) -> Any:
+        if msg["type"] not in ("sample", "param") or msg["value"] is not None:
+            return None
+        if (name := msg["name"]) in self.values:
+            return self.sites[name].given(self.values[name])
+        if name in self.raw:
             site = self.sites[name]
-            msg["value"] = raw = site.given(self.raw[name])
-            if site.tree is None:
-                transform = biject_to(support_of(msg))
-                msg["value"] = transform(raw)
-                if msg["type"] == "sample":
-                    msg["log_det"] = site.total(transform.log_abs_det_jacobian(raw, msg["value"]))
-        else:
-            if self.fill is not None and msg["type"] == "sample":
-                msg["value"] = self.fill(msg)
-            return
-        msg["supplied"] = True
+            raw = site.given(self.raw[name])
+            return raw if site.tree is not None else biject_to(support_of(msg))(raw)
+        return self.fill(msg) if self.fill is not None and msg["type"] == "sample" else None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpyro.contrib.control_flow import cond, scan
 from scipy.optimize import linear_sum_assignment
 
 import topica
@@ -118,3 +119,42 @@ def test_gaussian_topics_that_vary_by_group():
     assert contrast[GROUP == 1].mean() - contrast[GROUP == 0].mean() == pytest.approx(
         0.46, abs=0.06
     )
+
+
+@pytest.mark.parametrize("how", ["scan", "cond"])
+def test_sites_inside_control_flow_get_their_closed_form_posterior(how):
+    """Two positive levels whose logs are a Gaussian walk, each seen through 60 noisy outcomes."""
+
+    def step(before, _):
+        level = numpyro.sample("level", dist.LogNormal(jnp.log(before), 0.3))
+        return level, level
+
+    def both(_):
+        walk = dist.GaussianRandomWalk(0.3, 2)
+        return numpyro.sample(
+            "level", dist.TransformedDistribution(walk, dist.transforms.ExpTransform())
+        )
+
+    def program(docs, num_topics):
+        level = (
+            scan(step, 1.0, None, length=2)[1] if how == "scan" else cond(True, both, both, None)
+        )
+        beta, side = topics(docs), docs.factor("side").codes
+        with docs.plate():
+            theta = numpyro.sample("doc_topic", dist.Dirichlet(jnp.full(K, 0.4)))
+            numpyro.sample("words", topica.Admixture(theta, beta), obs=docs.counts)
+            numpyro.sample("y", dist.Normal(jnp.log(level)[side], 2.0), obs=1.0 + side)
+
+    covariance = np.linalg.inv(np.array([[2, -1], [-1, 1]]) / 0.09 + 15 * np.eye(2))
+    fit = topica.Model(program, K).fit(drawn(SHARES @ TOPICS), num_samples=3000)
+    logs = np.log(fit.draws(500)["level"])
+    np.testing.assert_allclose(logs.mean(0), covariance @ [15, 30], atol=0.03)
+    np.testing.assert_allclose(logs.std(0), np.sqrt(np.diag(covariance)), rtol=0.15)
+
+
+def test_a_param_inside_scan_is_refused():
+    def program(docs, num_topics):
+        scan(lambda total, _: (total + numpyro.param("rise", 1.0), None), 0.0, None, length=2)
+
+    with pytest.raises(ValueError, match="'rise' is inside scan"):
+        topica.Model(program, K).fit(drawn(SHARES @ TOPICS))
