@@ -6,6 +6,7 @@ import pytest
 
 import topica
 from topica import Corpus
+from topica.cli import recounting
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit did not|.* texts repeat|Pruning with")
 THEMES = ["oaks", "elms", "silver birch"], ["cod", "eels", "sea bass"]
@@ -60,11 +61,10 @@ def test_a_model_that_cuts_passages_keeps_the_corpuss_words():
     assert fit.vocabulary == corpus.vocabulary
 
 
-def test_a_report_quotes_the_documents_that_the_ids_name():
-    from topica.reports.documents import recounted
-
+def test_a_report_quotes_the_documents_that_the_ids_name(tmp_path):
     frame = pd.DataFrame({"text": ["oak", "cod", "elm"], "x": [0, 1, 2]})
     fit = topica.LDA(2).fit(Corpus.from_dataframe(frame).subset([2, 0, 1]), max_passes=1)
-    quoted = recounted(fit, frame, "text", None)
+    frame.to_csv(tmp_path / "texts.csv", index=False)
+    quoted = recounting.corpus(fit, tmp_path / "texts.csv", {"text": "text", "id": None})
     assert quoted.texts.to_dict() == {2: "elm", 0: "oak", 1: "cod"}
     assert quoted.metadata["x"].tolist() == [2, 0, 1]

@@ -138,7 +138,9 @@ def test_transform_uses_the_frozen_design(fitted, statements, tmp_path):
     fitted("DMR").save(tmp_path / "fit.topica")
     fit, corpus = topica.load(tmp_path / "fit.topica"), statements.corpus.subset(range(8))
     assert fit.coefficients.equals(fitted("DMR").coefficients)
-    np.testing.assert_allclose(fit.transform(corpus.subset([5]))[0], fit.doc_topic[5], atol=0.01)
+    alone = fit.transform(corpus.subset([5]))[0]
+    np.testing.assert_allclose(alone, fit.transform(statements.corpus)[5], atol=1e-4)
+    np.testing.assert_allclose(alone, fit.doc_topic[5], atol=0.03)  # which was sampled
     with pytest.raises(ValueError, match=r"'region'.*'Seaside' \(documents 3\)"):
         fit.transform(
             with_metadata(corpus, region=np.where(np.arange(8) == 3, "Seaside", "Central"))

@@ -297,9 +297,11 @@ class Fit(Topics):
         ]
         return np.hstack(designs) if designs and record.parents is None else None
 
+    def _as_fitted(self) -> ModelSpec:
+        return migrations.as_version(self.model, self._provenance["programs"])
+
     def _task(self) -> Task:
-        model = migrations.as_version(self.model, self._provenance["programs"])
-        return model._task(self._stats)  # type: ignore[no-any-return]
+        return self._as_fitted()._task(self._stats)
 
     def _plan(self, words_only: bool = False) -> Plan:
         record = self._record
@@ -343,7 +345,8 @@ class Fit(Topics):
         if not self._has_uncertainty:
             yield from super()._topic_draws(num_samples, seed)
             return
-        adapter = self.model.adapter if self._provenance["needs_model"] or self._model else None
+        has_model = self._provenance["needs_model"] or self._model
+        adapter = self._as_fitted().adapter if has_model else None
         for draw in itertools.islice(self._draws(seed), num_samples):
             topics, shares = adapters.adapt(adapter, {**self.estimates, **draw}, self._signed)
             yield topics, passages.pooled(shares, self._record.parents, self._record.lengths)

@@ -1,14 +1,16 @@
 """The built-in programs as topica 0.1 had them, for the fits and checkpoints that it saved.
 
-They had no hyperpriors. What is now a hyperparameter was a param, or was set by a rule.
+They had no hyperpriors. What is now a hyperparameter was a param, or was set by a rule. DTM's
+walk was Gaussian, and ProdLDA reported its pure topics.
 """
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
@@ -36,7 +38,14 @@ def as_version(model: Spec, programs: int) -> Spec:
     earlier.program = _first_version(model.program)
     if _name(model.program) in ("stm", "sage") and model.settings["content_scale"] is None:
         earlier.settings["content_scale"] = 0.4
+    if _name(model.program) == "prodlda":
+        earlier.adapter = _pure_topics
     return earlier
+
+
+def _pure_topics(sites: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    topics = sites["topic_word"].astype(float)
+    return topics / topics.sum(1, keepdims=True), sites["doc_topic"]
 
 
 def first_hyperparameters(model: ModelSpec, record: Record) -> tuple[list[str], dict[str, float]]:
@@ -85,7 +94,7 @@ class _WithoutHyperpriors(Messenger):
             name = msg["name"]
             msg["value"] = self.fixed[name] if name in self.fixed else self._param(name, msg)
             msg["stop"] = True
-        elif type(unwrap(msg.get("fn"))).__name__ == "StudentSteps":  # DTM's walk was Gaussian
+        elif type(unwrap(msg.get("fn"))).__name__ == "StudentSteps":
             msg["fn"] = dist.Normal(0.0, 1.0).expand(msg["fn"].shape()).to_event()
 
     def _param(self, name: str, msg: dict[str, Any]) -> Any:
