@@ -113,9 +113,9 @@ def test_gaussian_topics_that_vary_by_group():
     assert fit.plan["route"].tolist() == ["optax", "optax", "natural gradient"]
     np.testing.assert_allclose(fit.estimates["tilt"] - fit.estimates["tilt"].mean(), tilt, atol=0.2)
     assert np.abs(fit.transform(corpus)[:, order] - SHARES).mean() < 0.05
-    # About 400 tokens inform each tilt, and none their mean.
-    tilts = fit.draws(100)["tilt"]
-    assert 0.03 < (tilts - tilts.mean(1, keepdims=True)).std(0).mean() < 0.1
+    # About 400 tokens inform each tilt, and few their mean over a topic's words.
+    tilts = fit.draws(100)["tilt"].reshape(100, K, -1)
+    assert 0.03 < (tilts - tilts.mean(2, keepdims=True)).std(0).mean() < 0.1
     contrast = fit.simulate().counts.toarray()[:, ::2].sum(1) / 80
     assert contrast[GROUP == 1].mean() - contrast[GROUP == 0].mean() == pytest.approx(
         0.46, abs=0.06
