@@ -77,7 +77,7 @@ def stages(run: Run) -> list[Stage]:
 
 
 def _sampler(plan: Plan, data: blocks.Data, options: Options) -> Sampler | None:
-    if options.method == "auto" and not budget.why_not_sampled(plan, data, options):
+    if options.method == "auto" and budget.is_worthwhile(plan, data, options):
         return SAMPLERS["gibbs"]
     return SAMPLERS.get(options.method)
 

@@ -21,12 +21,12 @@ from scipy import sparse
 import harness
 from libraries.model_fits import ours
 from libraries.worker import Record
+from topica.fitted.topics import DEAD_BELOW
 
 RESULTS = Path(__file__).resolve().parents[1] / "results" / "panel.json"
 KEYS = ("corpus", "model", "library", "seed")
 LIBRARIES = {"LDA": ("topica", "tomotopy", "rust"), "CTM": ("topica", "rust")}
 LIBRARIES["STM"] = LIBRARIES["CTM"]
-DEAD = 0.05  # of an even share, as in `topic_table`
 
 
 class Case(NamedTuple):
@@ -104,7 +104,7 @@ def measure(args: argparse.Namespace, name: str, model: str, library: str, seed:
     if record["status"] != "ok":
         raise SystemExit(f"{row}: {record['reason']}")
     row |= harness.score(arrays["topic_word"], words, train, held_out)
-    return row | {"dead": int((arrays["doc_topic"].mean(0) < DEAD / case.num_topics).sum())}
+    return row | {"dead": int((arrays["doc_topic"].mean(0) < DEAD_BELOW / case.num_topics).sum())}
 
 
 def table(records: list[Record]) -> str:

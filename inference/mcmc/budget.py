@@ -56,27 +56,25 @@ class Budget(NamedTuple):
         return not diagnose(prevalence).ess < ENOUGH_ESS  # one topic's share never varies
 
 
-def why_not_sampled(plan: Plan, data: Data, options: Options) -> str:
-    """Why ``method="auto"`` stays with SVI; empty if it samples."""
-    if obstacle := find_obstacle(plan):
-        return obstacle
-    if not options.tol or options.max_passes < 2 * WINDOW:
-        return "SVI cannot converge first"
+def is_worthwhile(plan: Plan, data: Data, options: Options) -> bool:
+    """Whether ``method="auto"`` samples. docs/sampling.md lists the cases in which it does not."""
+    # A sampler moves whole documents no better than the search does.
+    if find_obstacle(plan) or not plan.traits.by_token:
+        return False
+    if not options.tol or options.max_passes < 2 * WINDOW:  # SVI cannot converge first
+        return False
     streams = not sparse.issparse(data.counts) and data.num_docs > STREAM_SIZE
     if options.batch_size or data.seen or streams:
-        return "the documents are read a few at a time"
+        return False
     if data.counts.dtype.kind == "f" and (data.counts.data % 1).any():
-        return "the counts are not whole"
-    if not plan.traits.by_token:
-        return "a sampler moves whole documents no better than the search does"
+        return False
     sweep = plan_sweep(plan)
     for name in sweep.on(Update.HMC):
         site = plan.sites[name]
         if site.positive and math.prod(site.shape) > LARGEST_HMC_SIMPLEX:
-            return f"site {name!r} is large, positive and not conjugate"
-    if FEWEST_DRAWS * draw_bytes(sweep) > DRAW_BYTES["gibbs"]:
-        return "even a few draws would make the fit very large"
-    return "the corpus is too large to repay it" if _work(sweep, data) > MOST_WORK else ""
+            return False
+    draws_fit = FEWEST_DRAWS * draw_bytes(sweep) <= DRAW_BYTES["gibbs"]
+    return draws_fit and _work(sweep, data) <= MOST_WORK
 
 
 def choose(sweep: Sweep, data: Data, options: Options) -> Budget:

@@ -19,8 +19,8 @@ from topica.inference.mcmc import budget, gibbs, relabelling
 from topica.inference.mcmc.diagnostics import Chains, find_problems
 from topica.inference.mcmc.updates import Update, find_obstacle, plan_sweep
 from topica.inference.options import Options
-from topica.inference.posterior.draws import factor_draws
-from topica.inference.posterior.factors import UNCONSTRAINED, Factors, Point, Samples
+from topica.inference.posterior.draws import factor_draws, sampled_factors
+from topica.inference.posterior.factors import UNCONSTRAINED, Factors
 from topica.inference.problem import Result, Run, Stop
 from topica.inference.runtime import compilation, memory, sharding
 from topica.inference.svi.state import Diverged
@@ -197,11 +197,7 @@ class Gibbs:
         kept = np.linspace(0, drawn - 1, min(drawn, budget.MOST_DRAWS)).round().astype(int)
         every = len(kept) == sizes.num_draws
         draws = {name: x if every else x[:, kept] for name, x in self.draws.items()}
-        factors: Factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
-        for name, x in draws.items():
-            factors[name] = Samples(
-                means[name], np.moveaxis(x, 2, 0) if plan.sites[name].local else x
-            )
+        factors = sampled_factors(plan, svi.factors, means, draws)
         diverging = np.zeros((sizes.num_chains, len(kept)), bool)
         doubts = [
             f"site {name!r} took only {total / count:.0%} of its proposals"

@@ -19,7 +19,8 @@ from topica.inference.loop import progress_bar, uninterrupted
 from topica.inference.mcmc.diagnostics import Chains, find_problems
 from topica.inference.mcmc.relabelling import align
 from topica.inference.options import Options
-from topica.inference.posterior.factors import Dirichlet, Factors, Point, Samples, conjugate_prior
+from topica.inference.posterior.draws import sampled_factors
+from topica.inference.posterior.factors import Dirichlet, Factors, conjugate_prior
 from topica.inference.problem import Problem, Result, Run, Stage, Stop
 from topica.inference.runtime import compilation, hosts, memory, sharding
 from topica.inference.tracing.axes import name_axes
@@ -66,9 +67,7 @@ def _pool(problem: Problem, svi: Result, chains: Chains) -> Result:
         svi.topic_word,
     )
     means = {name: np.asarray(x.mean((0, 1), float), x.dtype) for name, x in chains.draws.items()}
-    factors: Factors = {name: f for name, f in svi.factors.items() if isinstance(f, Point)}
-    for name, x in chains.draws.items():
-        factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if plan.sites[name].local else x)
+    factors = sampled_factors(plan, svi.factors, means, chains.draws)
     doubts, drawn = find_problems(chains), chains.diverging.shape[1]
     stop = Stop.UNMIXED if doubts else Stop.CONVERGED
     if drawn < options.num_samples:

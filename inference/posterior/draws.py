@@ -18,6 +18,7 @@ from topica.inference.posterior.factors import (
     Gamma,
     Laplace,
     Normal,
+    Point,
     Samples,
 )
 from topica.inference.runtime import compilation
@@ -46,6 +47,14 @@ def factor_draws(factors: Factors, local: set[str], seed: int) -> Iterator[Draw]
             name: held[name][divmod(pick, length)] if name in held else _draw(f, streams[name])
             for name, f in factors.items()
         }
+
+
+def sampled_factors(plan: Plan, start: Factors, means: Draw, draws: Draw) -> Factors:
+    """A sampler's posterior, from draws (chains, draws, ...). Params stay as in its `start`."""
+    factors: Factors = {name: f for name, f in start.items() if isinstance(f, Point)}
+    for name, x in draws.items():
+        factors[name] = Samples(means[name], np.moveaxis(x, 2, 0) if plan.sites[name].local else x)
+    return factors
 
 
 def one_row(factor: Any, row: int) -> Any:

@@ -35,12 +35,12 @@ def revive(run: Run) -> Run:
     if not (applies and start.exchangeable) or plan.moves or plan.point:
         return run
     rng = np.random.default_rng([problem.seed, 5])
-    lengths = np.asarray(problem.data.counts.sum(1)).ravel()
     for _ in range(ATTEMPTS):
         assert run.result is not None
         topics, shares, starved = run.result.topic_word, run.result.doc_topic, _starved(run)
         if run.stop is not Stop.CONVERGED or not len(starved) or topics.shape != start.topics.shape:
             break
+        lengths = np.asarray(problem.data.counts.sum(1)).ravel()
         again: Future[InitialValues] = Future()
         # A topic of common words is large, but its halves would share every document and merge.
         sizes = lengths @ shares**3

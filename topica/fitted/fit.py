@@ -150,7 +150,7 @@ class Fit(Topics):
         `r_hat` is the 99th percentile over a site's values, and should be under 1.05. `ess` is
         their median and `ess_low` their first percentile. One chain's halves are compared.
         """
-        if self._record.diverging is None:
+        if not self._is_sampled:
             raise AttributeError("only a sampled fit has diagnostics, and this one is from SVI")
         rows = {name: diagnose(x) for name, x in sampled_chains(self._record).items()}
         return pd.DataFrame(rows.values(), pd.Index(list(rows), name="site"))
@@ -247,7 +247,7 @@ class Fit(Topics):
         A sampled fit gives its chains, and an SVI fit one chain of `num_samples` draws.
         """
         record = self._record
-        if record.diverging is None:
+        if not self._is_sampled:
             chains = {name: x[None] for name, x in self.draws(num_samples, seed).items()}
         else:
             chains = sampled_chains(record)

@@ -22,7 +22,7 @@ class OnlineFit(Fit):
         that needs all its documents at once is refused.
         """
         record = self._record
-        if record.diverging is not None:
+        if self._is_sampled:
             raise ValueError("partial_fit goes on from an SVI fit, and this one was sampled")
         if "corpora" in record.provenance:
             raise ValueError("partial_fit goes on from a fit to one corpus, and this has several")

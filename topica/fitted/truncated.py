@@ -84,7 +84,7 @@ class TruncatedFit(Fit):
     def to_arviz(self, num_samples: int = 200, seed: int = 0) -> Any:
         """As `Fit.to_arviz`, for the topics in use."""
         record = self._record
-        if record.diverging is None:
+        if not self._is_sampled:
             chains = {name: x[None] for name, x in self.draws(num_samples, seed).items()}
         else:
             chains = {n: self._cut(n, x) for n, x in sampled_chains(record).items()}
