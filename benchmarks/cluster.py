@@ -5,9 +5,7 @@ import json
 import math
 import os
 import re
-import subprocess
 import sys
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -20,55 +18,23 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))  # for a checkout that
 import harness
 import topica
 from harness import planted
-from libraries.worker import Record, fit_multicore, peak_bytes, timed
+from libraries.worker import Record, fit_multicore
 from speed import accelerator
 from speed.accelerator import SETTINGS, labelled
 
-PART = 50_000  # documents generated at once
-
-
-def generate(args: argparse.Namespace, docs: int) -> planted.Planted:
-    """About 100 tokens a document."""
-    return planted.generate(docs, args.words, 90 * docs, args.topics, harness.NUM_HELD_OUT)
-
-
-def child(*args: Any, **env: str) -> Record:
-    """`measure` in a fresh process, with no compile cache."""
-    command = [sys.executable, __file__, "measure", "--task", json.dumps(args)]
-    env = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false", "TOPICA_CACHE": "off", **env}
-    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads(done.stdout.splitlines()[-1])
-
-
-def measure(folder: str, name: str, topics: int, options: dict[str, Any]) -> Record:
-    record: Record = {"model": name}
-    with timed(record, "seconds"):
-        corpus = topica.DiskCorpus(folder)
-        fit = getattr(topica, name)(topics, seed=1, **SETTINGS[name]).fit(corpus, **options)
-    np.save(Path(folder) / "fit.npy", fit.topic_word)
-    record |= {"docs": len(corpus), "tokens": int(corpus._rows.sum()), "peak": peak_bytes()}
-    return record | {"passes": len(fit.history)}
-
-
-def fits(args: argparse.Namespace, docs: int, runs: list[tuple[str, dict, dict]]) -> list[Record]:
-    data, records = generate(args, docs), []
-    with tempfile.TemporaryDirectory() as name:
-        parts = (labelled(data.counts[i : i + PART]) for i in range(0, docs, PART))
-        folder, truth = (
-            topica.DiskCorpus.write(parts, Path(name) / "corpus").folder,
-            data.topic_word,
-        )
-        for model, options, env in runs:
-            record = child(str(folder), model, args.topics, options, **env)
-            cosine = harness.aligned_cosine(np.load(folder / "fit.npy"), truth.toarray())
-            records.append(record | {"peak MB": record.pop("peak") / 1e6, "cosine": cosine})
-            print(records[-1], file=sys.stderr)
-    return records
-
 
 def disk(args: argparse.Namespace) -> list[Record]:
-    runs = [("LDA", {"max_passes": args.passes or 1}, {})]
-    return [record for docs in (args.docs // 10, args.docs) for record in fits(args, docs, runs)]
+    from speed import release
+
+    records = []
+    for docs in args.docs // 10, args.docs:
+        found = release.from_disk(args, (docs, args.words, args.topics), args.passes or 1)
+        if found["status"] != "ok":
+            raise SystemExit(found["reason"])
+        shown = {key: found[key] for key in ("tokens", "passes", "seconds")}
+        records.append({"docs": docs, **shown, "peak MB": found["peak_bytes"] / 1e6})
+        records[-1] |= found["quality"]
+    return records
 
 
 def exchange(args: argparse.Namespace) -> list[Record]:
@@ -79,7 +45,7 @@ def exchange(args: argparse.Namespace) -> list[Record]:
     from topica.inference.svi import coordinate
 
     jax.config.update("jax_num_cpu_devices", 2)
-    corpus, records = labelled(generate(args, 500).counts), []
+    corpus, records = labelled(planted.generate(500, args.words, 45_000, args.topics, 1).counts), []
     for name in args.models:
         compilation._executables.clear()
         model = getattr(topica, name)(args.topics, **SETTINGS[name])
@@ -126,7 +92,7 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("job", choices=[*jobs, "measure"])
+    add("job", choices=jobs)
     add("--docs", type=int, default=1_000_000)
     add("--words", type=int, default=100_000)
     add("--topics", type=int, default=100)
@@ -136,12 +102,9 @@ def main() -> None:
     add("--small", action="store_true", help="the accelerator's job at a size for a CPU")
     add("--json", type=Path, metavar="FILE", help="write the accelerator's rows here as they end")
     add("--data", type=Path, default=os.environ.get("TOPICA_DATA", "../shared/data"))
-    add("--task", type=json.loads, help=argparse.SUPPRESS)
+    parser.set_defaults(seed=1)
     args = parser.parse_args()
     warnings.filterwarnings("ignore", "The fit did not converge")
-    if args.job == "measure":
-        print(json.dumps(measure(*args.task)))
-        return
     table = pd.DataFrame(jobs[args.job](args))
     if "method" in table:  # a method's speed and its fit end at different times
         keys = ["model", "side", "method"]

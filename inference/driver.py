@@ -15,7 +15,7 @@ from topica.inference.mcmc import budget, chains, nuts
 from topica.inference.options import Options
 from topica.inference.posterior import summary
 from topica.inference.problem import Problem, Result, Run, Stage
-from topica.inference.runtime import footprint, hosts, memory, sharding
+from topica.inference.runtime import blas, footprint, hosts, memory, sharding
 from topica.inference.search import placement, revival
 from topica.inference.search.moves import StructureSearch
 from topica.inference.svi import saving, stationarity
@@ -54,10 +54,13 @@ def check(plan: Plan, data: blocks.Data, options: Options, num_topics: int) -> N
 def fit(problem: Problem) -> Result:
     plan, data, options, seed = problem.plan, problem.data, problem.options, problem.seed
     local = [name for name, site in plan.all_sites.items() if site.local]
-    with sharding.over(hosts.devices_for(plan, options.devices), local):
+    num_topics = plan.num_topics(problem.task.num_topics)
+    with (
+        sharding.over(hosts.devices_for(plan, options.devices), local),
+        blas.one_thread(data.counts.shape[1] * num_topics**2),
+    ):
         devices = saving.first_devices(problem.checkpoint)
         size = schedules.block_size(plan, data, options.batch_size, devices)
-        num_topics = plan.num_topics(problem.task.num_topics)
         start = _in_background(_initial_values, problem, num_topics)  # while XLA compiles
         schedule = schedules.choose(plan, data, size, num_topics, seed, devices)
         if schedule.batches.streamed:

@@ -1,5 +1,6 @@
 """ProdLDA: topics multiply, and an encoder network infers the shares."""
 
+import math
 from collections.abc import Mapping
 
 import jax
@@ -13,6 +14,8 @@ from scipy.special import softmax
 
 from topica import Docs, Model
 from topica.components import check_integer, check_positive
+
+LEADING = 0.02  # of the documents describe the topics; with more, common words crowd out the rest
 
 
 def prodlda(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:
@@ -41,10 +44,11 @@ def encoder(docs: Docs, num_topics: int, hidden: int, scale: float) -> None:
 
 
 def typical_topics(sites: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The words of each topic's typical document. No document may be near a pure topic."""
+    """The words of each topic's leading documents. No document may be near a pure topic."""
     shares = sites["doc_topic"].astype(float)
-    weights = np.square(shares) + 1e-300
-    typical = (weights / weights.sum(0)).T @ shares
+    count = math.ceil(LEADING * len(shares) / shares.shape[1])
+    leading = np.argpartition(-shares, count - 1, axis=0)[:count]
+    typical = shares[leading].mean(0)
     return softmax(typical @ np.log(sites["topic_word"].astype(float) + 1e-300), axis=1), shares
 
 
@@ -56,8 +60,8 @@ class ProdLDA(Model):
         logits[d] ~ Normal(0, scale)                       (D, K)
         counts[d] ~ Multinomial(softmax(softmax(logits[d]) @ log(topics)))
 
-    The topics, (K, V), are params. ``topic_word[k]`` is the word distribution of a document whose
-    shares are the mean of all, weighted by their squared share of k. Documents are products of
+    The topics, (K, V), are params. ``topic_word[k]`` is the word distribution of a document with
+    the mean shares of the 2% / K of documents that have most of k. Documents are products of
     topics, so measures that assume a mixture, such as `topica.perplexity`, understate the fit.
 
     Parameters

@@ -1,7 +1,14 @@
 """What the benchmarks share: corpora, fits in fresh processes, scores and tables."""
 
 from harness.corpora import NUM_HELD_OUT, add_data, design_matrix, load, split
-from harness.processes import INTERPRETERS, add_interpreter, run, run_untimed, write_task
+from harness.processes import (
+    INTERPRETERS,
+    add_interpreter,
+    interpreter,
+    run,
+    run_untimed,
+    write_task,
+)
 from harness.reporting import (
     Column,
     describe_machine,
@@ -26,6 +33,7 @@ __all__ = [
     "describe_machine",
     "describe_versions",
     "design_matrix",
+    "interpreter",
     "load",
     "megabytes",
     "merge_results",

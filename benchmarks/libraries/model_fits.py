@@ -54,7 +54,7 @@ def ours(task: Task, record: Record) -> Arrays:
         else:
             corpus = corpus_type.from_matrix(task.counts, task.vocabulary, metadata=metadata)
         model = model_type(seed=task.seed, **settings)
-        fit = model.fit(corpus, progress=False, **task.limit("max_passes"))
+        fit = model.fit(corpus, progress=False, **task.limit("max_passes"), **task.fit_options)
         arrays = _our_results(task, fit)
     record.update(passes=len(fit.history), converged=bool(fit.converged))
     return arrays

@@ -35,13 +35,12 @@ def anchor_topics(
     corners = list(blend / blend.sum(1, keepdims=True) @ rows)
     if corners:
         rest -= rest @ np.linalg.pinv(corners) @ corners
-    while len(corners) < num_topics:
-        distance = np.einsum("ij,ij->i", rest, rest)
-        farthest = distance.argmax()
-        if distance[farthest] <= least:
-            break
+    distance, basis = np.square(rest).sum(1), np.zeros((num_topics, rest.shape[1]))
+    while len(corners) < num_topics and distance[farthest := distance.argmax()] > least:
+        direction = rest[farthest] - basis @ rest[farthest] @ basis
+        basis[len(corners)] = direction = direction / np.linalg.norm(direction)
+        distance -= np.square(rest @ direction)
         corners.append(rows[candidates[farthest]])
-        rest -= np.outer(rest @ rest[farthest] / distance[farthest], rest[farthest])
     if not np.any(corners):
         return np.zeros((len(corners), counts.shape[1]))
     size = np.maximum(np.linalg.norm(corners, axis=1), 1e-12)
@@ -96,13 +95,14 @@ def refine_as_clusters(start: np.ndarray, counts: sparse.csr_array) -> np.ndarra
     matrix = counts.astype(np.float32)
     squares, cubes, lengths = matrix.power(2), matrix.power(3), matrix.sum(1)[:, None]
     # Common words are expected in every topic, so that no cluster forms around one.
-    prior = 0.3 + 0.3 * sum_over_hosts(matrix.sum(0))[:, None] / len(start)
+    prior = 0.3 + 0.3 * sum_over_hosts(matrix.sum(0)).astype(np.float32)[:, None] / len(start)
     logs = np.log(start + 0.1) - np.log((start + 0.1).sum(1, keepdims=True))
     members = softmax(matrix @ logs.T.astype(np.float32), axis=1)
     for _ in range(CLUSTER_SWEEPS):
-        table = (sum_over_hosts(matrix.T @ members) + prior).astype(np.float32)
+        table = (sum_over_hosts(matrix.T @ members) + prior).astype(np.float32, copy=False)
         # Two terms of log(table - own counts), which then needs no non-zeros x topics array.
-        left_out = members * (squares @ (1 / table) + members / 2 * (cubes @ table**-2))
+        inverse = 1 / table
+        left_out = members * (squares @ inverse + members / 2 * (cubes @ np.square(inverse)))
         sizes = lengths * np.log(table.sum(0) - members * lengths)
         members = softmax(matrix @ np.log(table) - left_out - sizes, axis=1)
     return 0.98 * sum_over_hosts(matrix.T @ members).T + 0.02 * start

@@ -5,11 +5,13 @@ every other topic were held. The program's own ELBO decides.
 """
 
 from collections.abc import Container, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import digamma, expit, gammaln, xlogy
+from scipy.special import digamma, gammaln, xlogy
 
 from topica.likelihoods.proposals.counts import (
     Counts,
@@ -27,13 +29,15 @@ from topica.likelihoods.proposals.counts import (
 )
 
 SINGLES = 3  # moves of each kind that are tried alone, once no batch helps
+THREADS = 4  # for one topic each: NumPy releases the interpreter, and each holds a topic's tokens
 
 
 class _Tokens(NamedTuple):
     """One topic's expected part of the corpus's non-zeros."""
 
     places: np.ndarray
-    rows: np.ndarray
+    docs: np.ndarray  # that have any, in order
+    sizes: np.ndarray  # their numbers of places
     values: np.ndarray
 
 
@@ -66,7 +70,10 @@ def moves(now: Snapshot, failed: Container[Hashable], rng: np.random.Generator) 
     if merges and ("merge", 0) not in failed:
         yield ("merge", 0), _changed(now, merges=merges[:1])
 
-    found = [_split(now, k, tokens[k], rng) for k in alive if len(tokens[k].rows) > 1]
+    large = [k for k in alive if len(tokens[k].places) > 1]
+    sides = [rng.standard_normal(len(tokens[k].docs)) for k in large]
+    with ThreadPoolExecutor(THREADS) as pool:
+        found = list(pool.map(partial(_split, now), large, map(tokens.get, large), sides))
     splits, room = sorted(found, key=lambda x: -x.gain), len(sizes) - len(alive)
     if "split" not in failed and len(batch := [x for x in splits[:room] if x.gain > 0]) > 1:
         yield "split", _changed(now, splits=batch)
@@ -78,7 +85,6 @@ def moves(now: Snapshot, failed: Container[Hashable], rng: np.random.Generator) 
 
 def _tokens(now: Snapshot, alive: np.ndarray) -> dict[int, _Tokens]:
     counts, sizes = now.counts, np.diff(now.counts.indptr)
-    rows = np.repeat(np.arange(counts.shape[0], dtype=counts.indices.dtype), sizes)
 
     def weighed(k: int) -> tuple[np.ndarray, np.ndarray]:
         docs = np.flatnonzero(now.shares[:, k] > 0.05)
@@ -90,16 +96,20 @@ def _tokens(now: Snapshot, alive: np.ndarray) -> dict[int, _Tokens]:
         weights *= np.repeat(by_doc, own)
         return places, weights
 
-    totals, found = np.full(counts.nnz, 1e-290), {}
+    totals = np.full(counts.nnz, 1e-290)
     for places, weights in map(weighed, alive):
         np.add.at(totals, places, weights)
     ratios = counts.data / totals
-    for k in alive:  # weighed again: keeping them all would take non-zeros x topics
+
+    def of(k: int) -> _Tokens:  # weighed again: keeping them all would take non-zeros x topics
         places, values = weighed(k)
         values *= ratios.take(places)
         places = places.take(kept := np.flatnonzero(values > 0.01))
-        found[k] = _Tokens(places, rows.take(places), values.take(kept))
-    return found
+        own = np.diff(np.searchsorted(places, counts.indptr))
+        return _Tokens(places, np.flatnonzero(own), own[own > 0], values.take(kept))
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return dict(zip(alive, pool.map(of, alive), strict=True))
 
 
 def _merges(now: Snapshot, alive: np.ndarray, tokens: dict[int, _Tokens]) -> list[Pair]:
@@ -120,25 +130,26 @@ def _merges(now: Snapshot, alive: np.ndarray, tokens: dict[int, _Tokens]) -> lis
     return sorted(found, reverse=True)
 
 
-def _split(now: Snapshot, k: int, tokens: _Tokens, rng: np.random.Generator) -> _Split:
-    """Fit two topics to the tokens of one."""
-    docs, rows = np.unique(tokens.rows, return_inverse=True)
-    words, values, size = now.counts.indices[tokens.places], tokens.values, len(now.eta)
-    side = bisect(sparse.csr_array((values, (rows, words)), (len(docs), size)), rng)
-    moved, alpha = values * np.where(side, 0.9, 0.1)[rows], now.alpha[k] / 2
-    lengths, totals = np.bincount(rows, values), np.bincount(words, values, size)
+def _split(now: Snapshot, k: int, tokens: _Tokens, side: np.ndarray) -> _Split:
+    """Fit two topics to the tokens of one, from a random `side` for each of its documents."""
+    docs, values, words = tokens.docs, tokens.values, now.counts.indices.take(tokens.places)
+    starts, shape = np.append(0, tokens.sizes.cumsum()), (len(docs), len(now.eta))
+    matrix, alpha = sparse.csr_array((values, words, starts), shape), now.alpha[k] / 2
+    across, lengths, totals = matrix.T, matrix.sum(1), matrix.sum(0)
+    odds = np.repeat(np.where(bisect(matrix, side), 9, 1 / 9), tokens.sizes)
+    words = words.astype(np.intp)
 
-    def halves() -> tuple[np.ndarray, np.ndarray]:
-        by_doc, by_word = np.bincount(rows, moved), np.bincount(words, moved, size)
-        return np.stack([by_doc, lengths - by_doc]), np.stack([by_word, totals - by_word])
-
-    for step in range(10):
-        shares, topics = halves()
+    for step in range(11):
+        matrix.data = across.data = moved = values * odds / (1 + odds)
+        by_doc, by_word = np.add.reduceat(moved, starts[:-1]), across @ np.ones(len(docs))
+        shares, topics = np.stack([by_doc, lengths - by_doc]), np.stack([by_word, totals - by_word])
+        if step == 10:
+            break
         # A broad prior at first lets a document change sides.
         by_doc = digamma(shares + (max(alpha, 0.5) if step < 6 else alpha))
         by_word = digamma(topics + now.eta) - digamma((topics + now.eta).sum(1))[:, None]
-        moved = values * expit((by_doc[0] - by_doc[1])[rows] + (by_word[0] - by_word[1])[words])
-    shares, topics = halves()
+        by_doc, by_word = (np.exp(np.clip(x[0] - x[1], -300, 300)) for x in (by_doc, by_word))
+        odds = np.repeat(by_doc, tokens.sizes) * by_word.take(words)
     gain = _score(shares, topics, alpha, now.eta) - _score(lengths, totals, 2 * alpha, now.eta)
     fractions = np.full(len(now.shares), 0.5)
     fractions[docs] = shares[0] / lengths

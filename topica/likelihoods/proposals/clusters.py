@@ -145,7 +145,7 @@ def split(
 ) -> tuple[float, np.ndarray]:
     """The gain from parting these documents in two, and the rows that would leave."""
     part = counts[rows]
-    side = bisect(part, rng).astype(int)
+    side = bisect(part, rng.standard_normal(len(rows))).astype(int)
     scored = _Part(part, eta)
     for _ in range(4):
         table = np.zeros((part.shape[1], 2))

@@ -91,14 +91,13 @@ def disjoint(merges: Iterable[Pair]) -> list[Pair]:
     return chosen
 
 
-def bisect(counts: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
-    """Part the rows along the first axis of a correspondence analysis."""
+def bisect(counts: sparse.csr_array, side: np.ndarray) -> np.ndarray:
+    """Part the rows along the first axis of a correspondence analysis, found from a random one."""
     lengths, totals, across = counts.sum(1), counts.sum(0), counts.T
     # Without the added counts, one short row of rare words would be an axis by itself.
     damped, totals = lengths + lengths.mean() / 2, totals + 2 * totals.mean()
-    side = rng.standard_normal(len(lengths))
     for _ in range(12):
-        side -= side @ lengths / lengths.sum()
+        side = side - side @ lengths / lengths.sum()
         side = counts @ (across @ side / totals) / damped
         side /= max(np.abs(side).max(), 1e-30)
     return np.asarray(side > side @ lengths / lengths.sum())
