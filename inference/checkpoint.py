@@ -211,11 +211,12 @@ def _parts(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, P
     return {SVI: Part({k: x for k, x in header.items() if k not in _OWN_KEYS}, arrays), **parts}
 
 
-def saved_identity(path: Any) -> dict[str, Any] | None:
-    """The identity in the file at `path`, if that is a checkpoint."""
+def saved_header(path: Any) -> dict[str, Any] | None:
+    """The header of the file at `path`, if that is a checkpoint."""
     try:
         with np.load(Path(path).expanduser(), allow_pickle=False) as saved:
-            return dict(json.loads(saved["header"].tobytes())["identity"])
+            header = dict(json.loads(saved["header"].tobytes()))
+            return header if {"identity", "arrays"} <= header.keys() else None
     except _DAMAGE:
         return None
 

@@ -1,5 +1,7 @@
 """Choosing a route for each site, from the trace alone."""
 
+from typing import NamedTuple
+
 import numpyro.distributions as dist
 
 from topica.inference.tracing.dependence import OTHER_DOCUMENTS, Flow
@@ -7,6 +9,15 @@ from topica.inference.tracing.plan import GAMMAS, Plan, Route, find_readers, fin
 from topica.inference.tracing.program import Site
 from topica.inference.tracing.structure import POSITION, ModelStructure
 from topica.likelihoods.base import Traits
+
+_AS_SAVED = "as in the release that saved it"
+
+
+class SavedRoutes(NamedTuple):
+    """Of a fit or checkpoint from a release that had fewer fast routes. Its factors need them."""
+
+    general: bool
+    gaussian: frozenset[str]  # the sites that had no conjugate factor
 
 
 def make_plan(
@@ -16,6 +27,7 @@ def make_plan(
     point: bool = False,
     general: str = "",
     words_only: bool = False,
+    saved: SavedRoutes | None = None,
 ) -> Plan:
     """Route each site. `words_only` masks the observed outcomes, as `transform` does.
 
@@ -42,7 +54,7 @@ def make_plan(
         _check_blind(structure, guide, masked)
     guided = _guided(structure, guide)
     why = general or ("the guide asks for it" if guide else _why_general(structure, words, point))
-    if why:
+    if why := why or _AS_SAVED * bool(saved and saved.general):
         chosen = {n: (Route.GUIDE, "") if n in guided else (Route.SVI, why) for n in free}
     elif point and not any(sites[name].local for name in free):
         chosen = dict.fromkeys(free, (Route.OPTAX, "the guide asks for the mode"))
@@ -55,6 +67,10 @@ def make_plan(
         for name in free:
             damped = any(route is Route.DAMPED for route, _ in chosen.values())
             chosen[name] = _route(structure, words[0], name, masked, damped)
+            # New documents have no saved factors.
+            kept = saved and name in saved.gaussian and not (words_only and sites[name].local)
+            if kept and chosen[name][0] in (Route.NATURAL, Route.DAMPED):
+                chosen[name] = Route.NEWTON if sites[name].local else Route.OPTAX, _AS_SAVED
     routes = {name: route for name, (route, _) in chosen.items()}
     reasons = {name: reason for name, (_, reason) in chosen.items()}
     plan = Plan(structure, guide, point, words, masked, routes, reasons)

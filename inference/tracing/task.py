@@ -13,7 +13,7 @@ from topica.inference.tracing.binding import Bound
 from topica.inference.tracing.docs import CorpusStats
 from topica.inference.tracing.enumeration import Summed
 from topica.inference.tracing.plan import Plan
-from topica.inference.tracing.routing import find_outcomes, make_plan
+from topica.inference.tracing.routing import SavedRoutes, find_outcomes, make_plan
 from topica.inference.tracing.structure import ModelStructure, trace_as_written, trace_structure
 
 
@@ -25,6 +25,7 @@ class Task:
     settings: Mapping[str, Any]
     stats: CorpusStats
     general: str = ""  # a reason to take the general route
+    saved: SavedRoutes | None = None
 
     def plan(
         self,
@@ -42,7 +43,8 @@ class Task:
         def traced(function: Any, known: Any, trace: Any = trace_as_written) -> ModelStructure:
             return trace(function, *shape, self.num_topics, known, self.stats, metadata, seen)  # type: ignore[no-any-return]
 
-        structure = traced(self._bound(self.program), covariates, trace_structure)
+        trace = trace_as_written if self.saved else trace_structure
+        structure = traced(self._bound(self.program), covariates, trace)
         structure, known = self._marked(structure, self.program), structure.program.covariates
         _refuse_chance([n for n in structure.random if not structure.program.sites[n].family])
         if any(site.choices for site in structure.program.sites.values()):
@@ -71,7 +73,9 @@ class Task:
                 grouping=structure.program.grouping or guide.program.grouping,
             )
             structure = replace(structure, program=program, dense=structure.dense or guide.dense)
-        return make_plan(structure, guide, point=point, general=general, words_only=words_only)
+        return make_plan(
+            structure, guide, point=point, general=general, words_only=words_only, saved=self.saved
+        )
 
     def _bound(self, function: Callable[..., Any]) -> Bound:
         return Bound(function, self.num_topics, self.settings)

@@ -303,7 +303,7 @@ class Fit(Topics):
         return np.hstack(designs) if designs and record.parents is None else None
 
     def _as_fitted(self) -> ModelSpec:
-        return migrations.as_version(self.model, self._provenance["programs"])
+        return migrations.as_fitted(self.model, self._record)
 
     def _task(self) -> Task:
         general = self._provenance.get("general_route", "")

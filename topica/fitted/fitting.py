@@ -16,7 +16,7 @@ from topica.fitted.record import SHARES, Provenance, Record, prior_name
 from topica.fitted.spec import ModelSpec
 from topica.fitted.topics import Topics
 from topica.inference import driver, guard, loop
-from topica.inference.checkpoint import Checkpoint, saved_identity
+from topica.inference.checkpoint import Checkpoint, saved_header
 from topica.inference.data.blocks import Data
 from topica.inference.options import Options
 from topica.inference.problem import Problem, Result, Stop
@@ -44,8 +44,8 @@ def fit(model: ModelSpec, corpus: Corpus, options: Options, init: Any) -> Any:
     """The model's `result_type`, with a warning unless it converged."""
     if options.method == "auto" and hasattr(model.result_type, "partial_fit"):
         options = dataclasses.replace(options, method="svi")  # which alone it can go on from
-    if options.checkpoint and (saved := saved_identity(options.checkpoint)):
-        model = migrations.as_version(model, saved.get("programs", 1))
+    if options.checkpoint and (saved := saved_header(options.checkpoint)):
+        model = migrations.as_checkpointed(model, saved)
         if migrations.version(model) == 1 and options.method == "auto":
             options = dataclasses.replace(options, method="svi")  # that fit's default
     with termination.guarding(unwinds=options.checkpoint is not None):
@@ -60,7 +60,7 @@ def fit(model: ModelSpec, corpus: Corpus, options: Options, init: Any) -> Any:
 def partial_fit(model: ModelSpec, corpus: Corpus, options: Options, earlier: Record) -> Any:
     """One pass over new documents, which have the words of the `earlier` fit."""
     options = dataclasses.replace(options, method="svi", max_passes=1, checkpoint=None)
-    model = migrations.as_version(model, earlier.provenance["programs"])
+    model = migrations.as_fitted(model, earlier)
     return _run(model, corpus, options, None, earlier)
 
 

@@ -2,11 +2,14 @@
 
 They had no hyperpriors. What is now a hyperparameter was a param, or was set by a rule. DTM's
 walk was Gaussian, ProdLDA reported its pure topics, TBIP's authors were equally verbose, and
-InfoCTM's profiles of words had no sign.
+InfoCTM's profiles of words had no sign. Fewer of a user's sites were conjugate, and NumPyro's own
+likelihoods took the general route.
 """
 
+import ast
 import functools
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -20,7 +23,9 @@ from numpyro.primitives import Messenger
 from topica.fitted.record import Record
 from topica.fitted.spec import ModelSpec
 from topica.inference.tracing.docs import Docs
+from topica.inference.tracing.plan import Route
 from topica.inference.tracing.program import unwrap
+from topica.inference.tracing.routing import SavedRoutes
 
 PROGRAMS = 2  # the version of the built-in programs
 _PARAMS = "alpha", "concentration", "drift", "mean", "scale_tril", "slope_scale", "spread"
@@ -31,11 +36,28 @@ def version(model: ModelSpec) -> int:
     return getattr(model.program, "topica_version", PROGRAMS)
 
 
-def as_version(model: Spec, programs: int) -> Spec:
-    """The model with the program that it had in that version."""
+def as_fitted(model: Spec, record: Record) -> Spec:
+    """The model with the program and the routes that it had in this fit."""
+    routes = record.plan["route"]
+    gaussian = frozenset(routes.index[routes.isin([Route.OPTAX, Route.NEWTON])])
+    general = bool(routes.isin([Route.SVI, Route.GUIDE]).any())
+    return _as_version(model, record.provenance["programs"], SavedRoutes(general, gaussian))
+
+
+def as_checkpointed(model: Spec, header: Mapping[str, Any]) -> Spec:
+    """Likewise, from a checkpoint's header. Black-box SVI has a pace, and counts no steps."""
+    found = (re.search(r"\['state'\]\[(.+)\]\.loc$", name) for name in header["arrays"])
+    gaussian = frozenset(ast.literal_eval(match[1]) for match in found if match)
+    numbers = header.get("numbers", {})
+    routes = SavedRoutes("pace" in numbers and not numbers.get("steps"), gaussian)
+    return _as_version(model, header["identity"].get("programs", 1), routes)
+
+
+def _as_version(model: Spec, programs: int, routes: SavedRoutes) -> Spec:
     if programs == version(model):
         return model
     earlier = model._replace()
+    earlier._saved_routes = routes
     earlier.program = _first_version(model.program)
     if _name(model.program) in ("stm", "sage") and model.settings["content_scale"] is None:
         earlier.settings["content_scale"] = 0.4

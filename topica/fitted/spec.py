@@ -13,6 +13,7 @@ from topica.fitted.topics import Topics
 from topica.inference.options import check_integer
 from topica.inference.tracing import autoguides
 from topica.inference.tracing.docs import CorpusStats
+from topica.inference.tracing.routing import SavedRoutes
 from topica.inference.tracing.task import Task
 
 
@@ -21,6 +22,8 @@ class ModelSpec:
 
     result_type: ClassVar[Any]  # called with a Record, the model and the fit's Options
     default_init: Any = "anchors"
+
+    _saved_routes: SavedRoutes | None = None  # see `migrations`
 
     def __init__(
         self,
@@ -108,7 +111,14 @@ class ModelSpec:
         return rows, parents
 
     def _task(self, stats: CorpusStats) -> Task:
-        return Task(self.program, self.guide, self.num_topics, self.settings, stats)
+        return Task(
+            self.program,
+            self.guide,
+            self.num_topics,
+            self.settings,
+            stats,
+            saved=self._saved_routes,
+        )
 
     def _check_call(self, role: str, function: Any) -> None:
         if not callable(function):
