@@ -1,6 +1,7 @@
 """How much Gibbs sampling a fit gets. It depends on sizes alone, and never on the machine."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ FEWEST_SWEEPS, MOST_SWEEPS = 120, 8000  # a large corpus's priors settle soonest
 MOST_WARMUP = 500
 # It stops early once the topics' mean shares, which mix slowest, have this many effective draws.
 ENOUGH_ESS, FIRST_CHECK, CHECK_EVERY = 50, 200, 50  # the last two count draws
+# A user's own global sites may mix more slowly still. The chain goes on, for up to this many times
+# `MOST_SWEEPS`, until their slowest values have enough effective draws. It warns under the least.
+PATIENCE, ENOUGH_SITE_ESS, LEAST_SITE_ESS = 2, 25, 10
 MOST_WORK = 1e7  # of one sweep; above it topics have so many tokens that SVI's are as good
 NUMBERS_PER_NONZERO = 4  # that a sweep can draw or differentiate, for the cost of one non-zero
 HMC_GRADIENTS = 5  # per sweep, on average
@@ -48,12 +52,25 @@ class Budget(NamedTuple):
         later = self.num_warmup + np.linspace(0, self.num_samples, self.num_draws + 1)
         return np.concatenate([warmup, later]).round().astype(int).tolist()
 
-    def is_enough(self, prevalence: np.ndarray) -> bool:
-        """Whether to stop early, from each round's mean shares, (chains, draws, K)."""
+    def is_enough(self, prevalence: np.ndarray, sites: Mapping[str, np.ndarray]) -> bool:
+        """Whether to stop early, from the mean shares and watched sites, (chains, draws, ...)."""
         drawn = prevalence.shape[1]
         if not self.may_stop or drawn < FIRST_CHECK or drawn % CHECK_EVERY:
             return False
-        return not diagnose(prevalence).ess < ENOUGH_ESS  # one topic's share never varies
+        if diagnose(prevalence).ess < ENOUGH_ESS:  # NaN for one topic, whose share never varies
+            return False
+        return not any(diagnose(x).ess_low < ENOUGH_SITE_ESS for x in sites.values())
+
+
+def find_unmixed(sites: Mapping[str, np.ndarray]) -> list[str]:
+    """Doubts about the watched sites, where the chain is long enough to tell."""
+    sizes = {n: diagnose(x).ess_low for n, x in sites.items() if x.shape[1] >= FIRST_CHECK}
+    return [
+        f"site {name!r} has only {size:.0f} effective draws (raise num_samples, or write it "
+        "non-centred if it is centred, and centred if not)"
+        for name, size in sizes.items()
+        if size < LEAST_SITE_ESS
+    ]
 
 
 def is_worthwhile(plan: Plan, data: Data, options: Options) -> bool:
@@ -81,7 +98,8 @@ def choose(sweep: Sweep, data: Data, options: Options) -> Budget:
     """The numbers that `options` give, and for the others the method's own."""
     defaults = SAMPLER_DEFAULTS
     if options.method == "auto":
-        total = int(np.clip(AUTO_WORK / _work(sweep, data), FEWEST_SWEEPS, MOST_SWEEPS))
+        most = MOST_SWEEPS * (PATIENCE if sweep.watched else 1)
+        total = int(np.clip(AUTO_WORK / _work(sweep, data), FEWEST_SWEEPS, most))
         first = min(total // 2, MOST_WARMUP)
         defaults = {"num_warmup": first, "num_samples": total - first, "num_chains": 1}
     warmup, samples, chains = (getattr(options, name) or x for name, x in defaults.items())

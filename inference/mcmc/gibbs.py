@@ -174,9 +174,16 @@ class _Sweeper:
                 moves = (turns == self.number % num_turns).reshape(-1, *[1] * (now[0].ndim - 1))
                 new[0] = jnp.where(moves, jnp.asarray(new[0]), now[0])
         else:
+
+            def move() -> tuple[Array, hmc.Tuning, Array]:
+                at = now[0]
+                if name in self.sweep.shifted:
+                    at = hmc.shift(self._key(f"{name}/shift", False), terms, at)
+                return step(at, now[1], *schedule)
+
             *new, acceptance = lax.cond(
                 self.number % every == 0,
-                lambda: step(*now, *schedule),
+                move,
                 lambda: (*now, jnp.zeros_like(now[1].log_step)),
             )
         given.position[name], self.tuning[name] = new  # type: ignore[assignment]

@@ -19,6 +19,7 @@ TARGET_ACCEPTANCE = 0.75
 TRAJECTORY = 1.3  # in standard deviations; at pi / 2 a Gaussian's draws are independent
 LOCAL_LEAPFROGS, MAX_LEAPFROGS = 3, 12
 FIRST_PRECISION, LEAST_PRECISION = 10.0, 1e-3
+SHIFTS = 0.03, 2.0  # the range of a shift's size, which is drawn on a log scale
 FORGETFUL = 6  # updates in which the precision all but forgets the ones before
 
 # The summands of a log density. Differences are taken before sums, as float32 requires.
@@ -93,6 +94,20 @@ def step(
     tuned = _tune(tuning, bend / probe, acceptance, count)
     tuning = jax.tree.map(lambda new, old: jnp.where(warming, new, old), tuned, tuning)
     return jnp.where(spread(accepted), proposal, position), tuning, acceptance
+
+
+def shift(key: Array, terms: Terms, position: Array) -> Array:
+    """A Metropolis step that adds one number to each row of a global site.
+
+    Under a softmax only the prior holds a row's level, along which HMC's short steps would crawl.
+    """
+    rows = position.shape[:-1]
+    uniform = jax.random.uniform(key, (math.prod(rows) + 2,), position.dtype, minval=1e-7)
+    size = SHIFTS[0] * (SHIFTS[1] / SHIFTS[0]) ** uniform[0]
+    proposal = position + size * (2 * uniform[2:] - 1).reshape(*rows, 1)
+    pairs = lax.map(terms, jnp.stack([proposal, position]))
+    gain = sharding.total(sum((x[0] - x[1]).sum() for x in pairs))
+    return jnp.where(jnp.log(uniform[1]) < gain, proposal, position)
 
 
 def _tune(tuning: Tuning, curvature: Array, acceptance: Array, count: Array) -> Tuning:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from numpyro.distributions import constraints
+
 from topica.inference.tracing.links import COPY
 from topica.inference.tracing.plan import Plan, Route
 
@@ -34,6 +36,24 @@ class Sweep:
         flows = self.plan.structure.flows[self.plan.words[0]]
         special = flows["shares"].summed | flows["topics"].summed | {*self.plan.pairs}
         return not special.isdisjoint(self.on(Update.CONJUGATE, Update.METROPOLIS))
+
+    @property
+    def watched(self) -> list[str]:
+        """The global sites that HMC moves. The tests have tried those of topica's own programs."""
+        plan = self.plan
+        return [n for n in self.on(Update.HMC) if not (plan.sites[n].local or plan.is_own_code)]
+
+    @property
+    def shifted(self) -> list[str]:
+        """Those of them that may be logits: of the topics over words, or of shares over topics."""
+        sites, (*_, num_topics, num_words) = self.plan.sites, self.plan.structure.topics_shape
+        return [
+            name
+            for name in self.watched
+            for part, size in (("shares", num_topics), ("topics", num_words))
+            if name in self.plan.feeding(part) and sites[name].shape[-1:] == (size,)
+            if sites[name].support is type(constraints.real)
+        ]
 
     def is_linked(self, name: str) -> bool:
         """Whether links read a local site, whose documents then cannot all move at once."""

@@ -12,7 +12,6 @@ from tests.inference.generated import ADVICE, OPTIONS, K, generate, plant, progr
 
 PROGRAMS = generate(28)[:25]
 IN_CI = (6, 8)
-SLOW_TO_MIX = (11, 22)  # a global site has too few effective draws when the default chain stops
 # Means agree within four Monte Carlo errors, plus this many posterior standard deviations.
 TOLERANCE = {"sampled": 0.2, "variational": 1.0}
 LEAST_ESS = 25  # with which a chain is credited, so that poor mixing excuses no more than this
@@ -58,8 +57,6 @@ def fitted(parts, corpus):
 def test_a_default_fit_agrees_with_plain_nuts(number, request):
     if number not in IN_CI and not request.config.getoption("full"):
         pytest.skip("runs under --full")
-    if number in SLOW_TO_MIX:
-        request.applymarker(pytest.mark.xfail(reason="a known limit: see docs/writing-a-model.md"))
     parts = PROGRAMS[number]._replace(mistake="none")
     corpus, truth = plant(parts, number)
     if advice := ADVICE.get(PROGRAMS[number].mistake):  # which `parts` follows

@@ -103,6 +103,22 @@ def test_chains_that_are_too_short_say_so(planted):
         assert not topica.LDA(K).fit(planted[0], **SHORT).converged
 
 
+def test_a_site_that_hardly_moves_says_so():
+    """Given `copy`, `level` can take only steps of a thousandth of its spread."""
+
+    def program(docs, num_topics):
+        level = numpyro.sample("level", dist.Normal(0.0, 1.0))
+        numpyro.sample("copy", dist.Normal(level, 1e-3))
+        topics = topica.components.dirichlet_topics(docs, num_topics, 0.5)
+        shares = topica.components.dirichlet_shares(docs, num_topics, 0.5)
+        with docs.plate():
+            numpyro.sample("words", topica.Admixture(shares, topics), obs=docs.counts)
+
+    corpus = topica.Corpus.from_tokens([["oak"] * 9, ["cod"] * 9] * 4)
+    with pytest.warns(UserWarning, match=r"site 'level' has only \d effective draws"):
+        assert not topica.Model(program, 2).fit(corpus, num_samples=300, tol=1e-2).converged
+
+
 @unmixed
 def test_labels_stay_aligned_where_they_switch():
     """Six tokens hardly tell two topics apart, so a chain swaps their labels again and again."""
