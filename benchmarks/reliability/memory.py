@@ -13,21 +13,19 @@ import sys
 import tempfile
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 TOLERANCE = 0.3
 TOKENS = 40  # in a document
-# Documents, words and topics. The first is for models that this does not name.
-SIZES = {
-    "mixed": (100_000, 50_000, 100),
-    "documents": (160_000, 2_000, 100),
-    "words": (10_000, 150_000, 100),
-    "small": (30_000, 20_000, 50),
-}
-USUAL = {name: "small" for name in ("DTM", "SAGE", "TBIP", "STBS", "IdealPointTM", "CTM", "STM")}
+SIZES = {"documents": (160_000, 2_000, 100), "words": (10_000, 150_000, 100)}  # and topics
+# Unless sizes are given, these grow until the estimate is near the aim.
+FIRST, AIM = (8_000, 4_000, 50), 1.5e9
+DENSE = "ProdLDA", "InfoCTM"  # a pass costs documents x words, so only the words grow
 # Options of the benchmark's jobs beside the usual one, which is three passes of SVI in memory.
 JOBS: dict[str, dict[str, Any]] = {
     "svi": {},
@@ -38,32 +36,77 @@ JOBS: dict[str, dict[str, Any]] = {
 SEARCH = {"tol": 0.5, "max_passes": 12}  # it settles in ten passes, and then makes two trials
 
 
-def settings(kind: Any, words: list[str], num_topics: int) -> dict[str, Any]:
-    """Those of the model's constructor that have no default, or that this corpus has a use for."""
+def build(name: str, num_docs: int, num_words: int, num_topics: int) -> tuple[Any, Any]:
+    """A model, with the settings that this corpus has a use for; and the corpus."""
+    import topica
+
+    kind, corpus = getattr(topica, name), generate(name, num_docs, num_words, num_topics)
+    words, parameters = corpus.vocabulary, inspect.signature(kind).parameters
     known = {
         "num_topics": num_topics,
+        "max_topics": num_topics,
         "prevalence": "~ C(party) + C(year)",
-        "time": "year",
         "author": "author",
         "keywords": {"first": words[:3], "second": words[3:6]},
         "num_residual_topics": num_topics - 2,
     }
-    parameters = inspect.signature(kind).parameters
-    needed = [name for name, x in parameters.items() if x.default is x.empty]
-    known |= {name: "party" for name in needed if name == "content"}
-    return {name: x for name, x in known.items() if name in parameters}
+    known |= {x: x for x in ("labels", "outcome", "authors", "links", "sentiment", "debate")}
+    known |= {"content": "party"} if name == "SAGE" else {}
+    known |= {"time": "year"} if name != "KeyATM" else {}
+    known |= {"embeddings": "vector"} if name == "ContextualTM" else {}
+    if name == "InfoCTM":
+        known["dictionary"] = [(word, word) for word in words[::10]]
+        corpus = topica.Corpus.stack({"a": corpus, "b": corpus})
+    if name == "PolylingualLDA":
+        corpus = topica.components.pair_corpora({"a": corpus, "b": corpus})
+    return kind(**{x: value for x, value in known.items() if x in parameters}), corpus
 
 
-def generate(num_docs: int, num_words: int, num_topics: int) -> Any:
+def generate(name: str, num_docs: int, num_words: int, num_topics: int) -> Any:
     import pandas as pd
 
     import topica
     from harness import planted
 
     counts = planted.generate_in_parallel(num_docs, num_words, num_topics, TOKENS)[0]
-    rows = np.arange(num_docs)
-    metadata = pd.DataFrame({"party": rows % 3, "year": 2000 + rows % 5, "author": rows % 6})
-    return topica.Corpus.from_matrix(counts, [f"w{i}" for i in range(num_words)], metadata)
+    rows, rng = np.arange(num_docs), np.random.default_rng(0)
+    words = np.array([f"w{i}" for i in range(num_words)], object)
+    columns = {"party": rows % 3, "year": 2000 + rows % 5, "author": rows % 6}
+    columns |= {"sentiment": rows % 2, "debate": rows % 7, "outcome": rng.normal(size=num_docs)}
+    lists = {"LabeledLDA": ("labels", num_topics), "AuthorTopic": ("authors", 500)}
+    if found := (lists | {"RTM": ("links", num_docs)}).get(name):
+        columns[found[0]] = ((rows[:, None] + [1, 7]) % found[1]).tolist()
+    if name == "ContextualTM":
+        columns["vector"] = list(rng.standard_normal((num_docs, 384), np.float32))
+    if name == "NarrativeTM":
+        tokens = np.split(words[np.repeat(counts.indices, counts.data)], counts.sum(1).A1.cumsum())
+        return topica.Corpus.from_tokens(map(list, tokens[:-1]), pd.DataFrame(columns))
+    return topica.Corpus.from_matrix(counts, words.tolist(), pd.DataFrame(columns))
+
+
+def options_for(model: Any, job: str) -> dict[str, Any]:
+    name, options = type(model).__name__, {"method": "svi", "max_passes": 3} | JOBS[job]
+    options |= SEARCH if name in ("HDP", "GSDMM", "HLDA") else {}
+    return options | ({"init": "anchors"} if callable(model.default_init) else {})  # no first fit
+
+
+def choose_sizes(name: str, job: str) -> list[int]:
+    """Each fit here ends at its estimate."""
+    from topica.inference import driver
+    from topica.inference.runtime import footprint, memory
+
+    sizes, grows = np.array(FIRST), [name not in DENSE, True, False]
+    sizes[0] = 1000 if name in DENSE else sizes[0]
+    model, corpus = build(name, *sizes.tolist())
+    with (
+        mock.patch.object(memory, "require") as require,
+        mock.patch.object(footprint, "COMPILER", (0, 0)),
+        mock.patch.object(driver, "fit", side_effect=StopIteration),
+        suppress(StopIteration),
+    ):
+        model.fit(corpus, **options_for(model, job))
+    factor = (AIM - footprint.COMPILER[1]) / max(x.args[0] for x in require.call_args_list)
+    return [*np.where(grows, np.round(sizes * factor, -3), sizes).astype(int).tolist()]
 
 
 def resident(key: str) -> int:
@@ -72,7 +115,7 @@ def resident(key: str) -> int:
     return 1024 * int(found[1])
 
 
-def measure(name: str, job: str, sizes: list[int]) -> dict[str, Any]:
+def measure(name: str, job: str, sizes: list[int] | None) -> dict[str, Any]:
     import ctypes
 
     import jax
@@ -98,13 +141,11 @@ def measure(name: str, job: str, sizes: list[int]) -> dict[str, Any]:
             mark(getattr(stage, "__name__", "sampling"))
 
     warnings.simplefilter("ignore")
+    sizes = sizes or choose_sizes(name, job)
     plain_require, plain_stages, estimates, peaks = memory.require, driver.stages, [], {}
     memory.require, driver.stages = require, stages
-    corpus, kind = generate(*sizes), getattr(topica, name)
-    model = kind(**settings(kind, corpus.vocabulary, sizes[2]))
-    options = {"method": "svi", "max_passes": 3} | JOBS[job]
-    options |= SEARCH if name in ("HDP", "GSDMM", "HLDA") else {}
-    options |= {"init": "anchors"} if callable(model.default_init) else {}  # not a whole first fit
+    model, corpus = build(name, *sizes)
+    options = options_for(model, job)
     with tempfile.TemporaryDirectory() as folder:
         if job == "disk":
             corpus = topica.DiskCorpus.write(corpus, Path(folder) / "corpus")
@@ -142,8 +183,8 @@ def main() -> int:
 
     missed = 0
     for name in args.models or topica.models.__all__:
-        chosen = args.sizes or USUAL.get(name, "mixed")
-        record = in_a_process(name, args.job, SIZES.get(chosen) or json.loads(f"[{chosen}]"))
+        sizes = args.sizes and (SIZES.get(args.sizes) or json.loads(f"[{args.sizes}]"))
+        record = in_a_process(name, args.job, sizes)
         missed += (
             record.get("peak MB", 1000) >= 1000 and abs(record.get("ratio", 0) - 1) > TOLERANCE
         )

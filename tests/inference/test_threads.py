@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import numpyro
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import topica
+from topica.inference.runtime import blas
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit did not converge")
 
@@ -31,3 +33,16 @@ def test_threads_share_models_and_fits():
         np.testing.assert_array_equal(shares[i::2], [alone.transform(corpus)] * 8)
     assert numpyro.distributions.Distribution._validate_args == validates
     assert not numpyro.primitives._PYRO_STACK
+
+
+def test_overlapping_fits_give_blas_its_threads_back():
+    def threads():
+        return {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = blas.one_thread(1), blas.one_thread(1)
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert threads() == {1}
+        assert threads() == {2}
