@@ -8,7 +8,7 @@ from libraries.worker import Record
 
 SCORES = {"perplexity": -1, "npmi": 1}  # the sign of better
 # Iterations, for a peer that the job leaves at its default.
-LADDERS = {"topica": [5, 10, 20, 40], "rust": [5, 10, 30, 100, 300], "sklearn": [2, 5, 20, 50]}
+LADDERS = {"topica": [5, 10, 20, 40], "rust": [10, 30, 100, 300], "sklearn": [2, 5]}
 COLUMNS: list[harness.Column] = [
     ("Job", "job", str),
     ("Seed", "seed", str),

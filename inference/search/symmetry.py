@@ -88,12 +88,12 @@ class Symmetry:
         values = {
             name: jax.ShapeDtypeStruct(block.weight.shape * site.local + site.shape, float_type())
             for name, site in self.plan.sites.items()
-            if site.free
+            if site.free and site.support not in _CHOLESKY
         }
         key = self.plan.identity, self.size
         with exclusive():
             if key not in _proofs:
-                closed = jax.make_jaxpr(lambda *x: _terms(self.plan, *x))(values, block)
+                closed = jax.make_jaxpr(lambda *x: _provable_terms(self.plan, *x))(values, block)
                 _proofs[key] = is_equivariant(closed, self.size, len(values))
                 if len(_proofs) > compilation.CAPACITY:
                     _proofs.popitem(last=False)
@@ -148,6 +148,28 @@ def _terms(plan: Plan, values: Values, block: Block) -> dict[str, Array]:
     trace = plan.structure.program.trace(block, values)
     terms = {n: _term(site, trace[n]) for n, site in plan.sites.items() if site.kind != "param"}
     return {name: x for name, x in terms.items() if jnp.issubdtype(x.dtype, jnp.floating)}
+
+
+def _provable_terms(plan: Plan, values: Values, block: Block) -> list[Array]:
+    """`_terms` without triangular solves. As in the numerical test, a covariance's root is I."""
+    roots = {
+        name: np.broadcast_to(
+            np.eye(site.shape[-1], dtype=float_type()), block.weight.shape * site.local + site.shape
+        )
+        for name, site in plan.sites.items()
+        if site.free and name not in values
+    }
+    trace, terms = plan.structure.program.trace(block, {**values, **roots}), list[Array]()
+    for name, site in plan.sites.items():
+        if site.kind == "param" or (name in roots and plan.structure.inputs(name) <= {name}):
+            continue
+        fn = unwrap(trace[name].get("fn"))
+        normal = isinstance(fn, dist.MultivariateNormal) and site.kind == "latent"
+        if normal and (plan.is_own_code or type(fn) is dist.MultivariateNormal):
+            terms += [trace[name]["value"] - fn.loc, fn.scale_tril]
+        else:
+            terms.append(_term(site, trace[name]))
+    return [x for x in terms if jnp.issubdtype(x.dtype, jnp.floating)]
 
 
 def _term(site: Site, msg: dict[str, Any]) -> Array:

@@ -304,16 +304,16 @@ class BlockUpdate:
             ("assign", plan.identity), function, shapes, block, controls.hold, start
         )
         expected = self.assign.shapes
-        args = shapes, block, noise, expected, shapes, optimizer_state, controls
-        function = partial(update, plan, optimizer.transformation)
-        self.update = compilation.executable(
-            ("update", plan.identity, optimizer.key), function, *args, work="dense"
-        )
         if plan.on(Route.NEWTON):
             function = partial(update_covariance, plan)
             self.covariance = compilation.executable(
                 ("covariance", plan.identity), function, shapes, block, noise, expected
             )
+        args = shapes, block, noise, expected, shapes, optimizer_state, controls
+        function = partial(update, plan, optimizer.transformation)
+        self.update = compilation.executable(
+            ("update", plan.identity, optimizer.key), function, *args, work="dense"
+        )
 
     def __call__(
         self, state: State, visit: Visit, controls: Controls, noise: Values, start: Array

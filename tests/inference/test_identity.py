@@ -154,6 +154,16 @@ def symmetry_of(model, monkeypatch, corpus=CORPUS):
     return stopped.value.args
 
 
+def first_is_likelier(docs, num_topics):
+    topics = topica.components.dirichlet_topics(docs, num_topics, 0.1)
+    root = numpyro.sample("root", dist.LKJCholesky(num_topics))
+    with docs.plate():
+        prior = dist.MultivariateNormal(np.eye(num_topics)[0], scale_tril=root)
+        shares = jax.nn.softmax(numpyro.sample("logits", prior))
+        numpyro.deterministic("doc_topic", shares)
+        numpyro.sample("words", topica.Admixture(shares, topics), obs=docs.counts)
+
+
 @pytest.mark.parametrize(
     ("model", "proved", "kinds"),
     [
@@ -161,9 +171,10 @@ def symmetry_of(model, monkeypatch, corpus=CORPUS):
         (topica.Model(labelled, K), False, [0, 1, 2, 3]),
         (topica.Model(seeded, K, settings={"named": 2}), False, [0, 1, 2, 2]),
         (topica.Model(outcome_of_first, K), False, [0, 1, 1, 1]),
-        (topica.CTM(K), False, [0, 0, 0, 0]),
+        (topica.CTM(K), True, [0, 0, 0, 0]),
+        (topica.Model(first_is_likelier, K), False, [0, 1, 1, 1]),
     ],
-    ids=["plain", "labelled", "seeded", "outcome", "covariance"],
+    ids=["plain", "labelled", "seeded", "outcome", "covariance", "its mean"],
 )
 def test_which_topics_are_exchangeable(model, proved, kinds, monkeypatch):
     assert symmetry_of(model, monkeypatch) == (proved, kinds)
