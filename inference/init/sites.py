@@ -31,7 +31,9 @@ from topica.likelihoods import Likelihood
 FIRST_SCALE = 0.1  # of a Gaussian factor, as in NumPyro's AutoNormal
 
 
-def initializer(plan: Plan, block: Block, known: Factors) -> compilation.Executable:
+def initializer(
+    plan: Plan, block: Block, known: Factors, checks: bool = True
+) -> compilation.Executable:
     def build(block: Block, known: Factors, seed: Array) -> tuple[Factors, dict[str, Array]]:
         key = jax.random.key(seed)
         trace = plan.structure.program.trace(block, *centres(known), fill=_typical, key=key)
@@ -49,10 +51,10 @@ def initializer(plan: Plan, block: Block, known: Factors) -> compilation.Executa
         new = {name: factor for name, factor in new.items() if factor is not None}
         # A first value that reads the data must still be the same on every device.
         new |= sharding.mean({n: f for n, f in new.items() if not plan.all_sites[n].local})
-        return new, check_arguments(plan, trace, block)
+        return new, check_arguments(plan, trace, block) if checks else {}
 
     return compilation.executable(
-        ("initial", plan.identity), build, block, known, np.int32(0), work="brief"
+        ("initial", plan.identity, checks), build, block, known, np.int32(0), work="brief"
     )
 
 

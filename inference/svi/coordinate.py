@@ -202,9 +202,8 @@ class CoordinateAscent(Algorithm):
         number = float_type().type
         lr_scale = 1.0 if self.options.optimizer else 1 / (1 + counters.passes / self.halved_at)
         span = np.array([counters.steps, counters.steps + count], np.int32)
-        return steps.Controls(
-            np.False_, np.False_, number(momentum), number(size), span, number(lr_scale)
-        )
+        carried = None if self.schedule.stochastic else number(momentum)
+        return steps.Controls(np.False_, np.False_, carried, number(size), span, number(lr_scale))
 
     def _update(
         self, state: State, visit: Visit, controls: steps.Controls, start: Any = None
@@ -236,8 +235,9 @@ class CoordinateAscent(Algorithm):
     def _infer(self, state: State, visit: Visit, limit: int) -> State:
         shared, local, block = state.params.shared, state.params.local[visit.slot], visit.block
         if not self.schedule.keeps_local:
-            # Its checks are left for the summary to raise: reading them would stall the device.
-            local = sites.initializer(self.plan, block, shared)(block, shared, np.int32(0))[0]
+            # The summary makes the checks: they read all the topics, and would stall the device.
+            first = sites.initializer(self.plan, block, shared, checks=False)
+            local = first(block, shared, np.int32(0))[0]
         local = infer_local(self.plan, block, shared, local, self.noise, limit)
         return state._replace(params=state.params.replaced(visit.slot, shared, local))
 

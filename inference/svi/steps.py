@@ -38,7 +38,7 @@ class Controls(NamedTuple):
 
     hold: Any  # keep the topics at the start's
     covariance: Any  # update the Newton sites' covariances first
-    momentum: Any
+    momentum: Any  # None on minibatches
     step_size: Any  # the natural-gradient step size of global sites
     steps: Any  # the numbers of the first optax step, and of the one after the last
     lr_scale: Any  # a factor on optax's updates
@@ -110,9 +110,11 @@ def lr_scales(plan: Plan, controls: Controls) -> dict[str, Array]:
     return {name: controls.lr_scale if name in feeding else moving for name in plan.on(Route.OPTAX)}
 
 
-def extrapolate(new: Factors, previous: Factors, priors: Values, momentum: Array) -> Factors:
+def extrapolate(new: Factors, previous: Factors, priors: Values, momentum: Array | None) -> Factors:
     """Where momentum takes the conjugate and Newton sites, on their way from `previous`."""
-    lookahead = {}
+    if momentum is None:
+        return {name: f for name, f in new.items() if isinstance(f, Laplace)}
+    lookahead = Factors()
     for name, factor in new.items():
         if name in priors:
             lookahead[name] = natural.extrapolate(factor, previous[name], priors[name], momentum)

@@ -9,6 +9,7 @@ are rare. So A is calibrated: the tokens that the fit gives to topic k have the 
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from topica.inference.tracing.plan import Plan
 
 MOST_WORK = 4e8  # non-zeros times topics; a larger corpus is calibrated on a sample
 CELLS_AT_ONCE = 2**17  # non-zeros times topics, which then stay in the cache
+THREADS, LEAST_THREADED = 4, 1e7  # the latter counts non-zeros times topics
 
 
 def estimate_shares(fit: Any, rows: Corpus, plan: Plan, size: int) -> np.ndarray | None:
@@ -50,11 +52,13 @@ def estimate_shares(fit: Any, rows: Corpus, plan: Plan, size: int) -> np.ndarray
     is_local = np.isin(owners, sharding.current().local_shards)
     for members, group_topics in _alike(record, codes, topics):
         inverse = np.ascontiguousarray(left_inverse(group_topics, prevalence, dead).T)
-        sampled, fitted = [], []
+        sampled, fitted, single = [], [], inverse.astype(np.float32)
         for chunk in _chunks(members[is_local[members]], min(size, ROWS_AT_ONCE)):
             counts = sparse.csr_array(rows._rows[chunk])
             # A row that pairs several corpora gets a part from the words of each.
-            shares[chunk] += counts @ inverse / np.maximum(record.lengths[chunk, None], 1e-300)
+            shares[chunk] += _product(counts, single) / np.maximum(
+                record.lengths[chunk, None], 1e-300
+            )
             parents = chunk if record.parents is None else record.parents[chunk]
             sampled.append(counts[::stride])
             fitted.append(record.doc_topic[parents[::stride]])
@@ -70,6 +74,17 @@ def estimate_shares(fit: Any, rows: Corpus, plan: Plan, size: int) -> np.ndarray
         shares[chunk] = np.where(has_words, calibrated, prevalence) * ~dead
         mapped.release(shares)
     return passages.pooled(shares, record.parents, record.lengths).astype(np.float32, copy=False)
+
+
+def _product(counts: sparse.csr_array, matrix: np.ndarray) -> np.ndarray:
+    """SciPy's product waits on memory, and releases the interpreter."""
+    if counts.nnz * matrix.shape[1] < LEAST_THREADED:
+        return np.asarray(counts.astype(matrix.dtype) @ matrix)
+    parts = np.array_split(np.arange(counts.shape[0]), THREADS)
+    with ThreadPoolExecutor(THREADS) as pool:
+        return np.vstack(
+            [*pool.map(lambda rows: counts[rows].astype(matrix.dtype) @ matrix, parts)]
+        )
 
 
 def _alike(
