@@ -1,6 +1,7 @@
 """Bias, coverage and false positives of what topica reports. See docs/effects.md."""
 
 import argparse
+import json
 import warnings
 from collections.abc import Iterator
 from itertools import product
@@ -88,20 +89,25 @@ def covers(rows: pd.DataFrame, truth: np.ndarray) -> float:
     return float(((rows["lower"] <= truth) & (truth <= rows["upper"])).mean())
 
 
+def pair(model: str, design: str, method: str, first: int) -> list[Scores]:
+    """Two corpora, which are also compared: they are two samples of one population."""
+    fits = {number: cells.fitted(model, design, number, method) for number in (first, first + 1)}
+    scores = [score(model, design, cells.plant(model, design, n), fit) for n, fit in fits.items()]
+    shift = topica.compare(*fits.values()).prevalence_shift
+    scores[1]["Shift"] = (shift["shift"].abs() > 1.96 * shift["se"]).mean()
+    return scores
+
+
 def cell(model: str, design: str, method: str, args: argparse.Namespace) -> Iterator[Scores]:
-    """Each odd corpus is also compared with the one before: two samples of one population."""
-    previous = None
-    for replicate in range(args.corpora):
-        key = model, design, replicate, method
-        if args.kept_only and not cells.kept_at(args.fits, *key).exists():
-            return
-        fit = cells.fitted(*key, args.fits)
-        scores = score(model, design, cells.plant(model, design, replicate), fit)
-        if replicate % 2:
-            shift = topica.compare(previous, fit).prevalence_shift
-            scores["Shift"] = (shift["shift"].abs() > 1.96 * shift["se"]).mean()
-        previous = fit
-        yield scores
+    for first in range(0, args.corpora, 2):
+        path = args.keep and args.keep / f"{model}.{design}.{method}.{first}.json"
+        if path and path.exists():
+            yield from json.loads(path.read_text())
+        elif not args.kept_only:
+            scores = pair(model, design, method, first)
+            if path:
+                path.write_text(json.dumps(scores, default=float))
+            yield from scores
 
 
 def row(model: str, design: str, scores: list[Scores]) -> str:
@@ -118,13 +124,17 @@ def main() -> None:
     add("--models", nargs="+", choices=models, default=models)
     add("--designs", nargs="+", choices=list(cells.DESIGNS), default=list(cells.DESIGNS))
     add("--methods", nargs="+", choices=["auto", "svi"], default=["auto", "svi"])
-    add("--fits", type=Path, help="a folder that keeps the fits, so that a rerun makes none twice")
-    add("--kept-only", action="store_true", help="score only the fits that the folder has")
+    add(
+        "--keep",
+        type=Path,
+        help="a folder that keeps the scores, so that a rerun goes on from them",
+    )
+    add("--kept-only", action="store_true", help="show only the scores that the folder has")
     args = parser.parse_args()
-    if args.kept_only and not args.fits:
-        parser.error("--kept-only needs --fits")
-    if args.fits:
-        args.fits.mkdir(parents=True, exist_ok=True)
+    if args.kept_only and not args.keep:
+        parser.error("--kept-only needs --keep")
+    if args.keep:
+        args.keep.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore", UserWarning)
     print(f"| {' | '.join(['Model', 'Corpus', 'n', *COLUMNS])} |\n{'|---' * (len(COLUMNS) + 3)}|")
     for method, model, design in product(args.methods, args.models, args.designs):

@@ -1,4 +1,4 @@
-"""The calibration benchmark's planted corpora, and a folder that keeps their fits.
+"""The calibration benchmark's planted corpora.
 
 Each corpus has 400 documents, 200 words and 5 topics. The covariate x raises topic 0 and lowers
 topic 1, and z does nothing.
@@ -6,7 +6,6 @@ topic 1, and z does nothing.
 
 import functools
 import warnings
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,23 +63,13 @@ def plant(model: str, design: str, replicate: int) -> Planted:
     return Planted(corpus, topics, shares, _effect(model == "STM"))
 
 
-def kept_at(folder: Path, model: str, design: str, replicate: int, method: str) -> Path:
-    return folder / f"{model}.{design}.{method}.{replicate}.topica"
-
-
-def fitted(model: str, design: str, replicate: int, method: str, folder: Path | None) -> Any:
-    """The model's fit at its defaults, read from `folder` if it is there, and else kept there."""
-    path = folder and kept_at(folder, model, design, replicate, method)
-    if path and path.exists():
-        return topica.load(path)
+def fitted(model: str, design: str, replicate: int, method: str) -> Any:
+    """The model's fit at its defaults."""
     settings = {} if model == "LDA" else {"prevalence": FORMULA}
     unfitted = getattr(topica, model)(DESIGNS[design].num_topics, seed=replicate, **settings)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        fit = unfitted.fit(plant(model, design, replicate).corpus, method=method, progress=False)
-    if path:
-        fit.save(path)
-    return fit
+        return unfitted.fit(plant(model, design, replicate).corpus, method=method, progress=False)
 
 
 def _shares(rng: np.random.Generator, x: np.ndarray, logistic_normal: bool) -> np.ndarray:
