@@ -24,9 +24,9 @@ TOLERANCE = 0.3
 TOKENS = 40  # in a document
 SIZES = {"documents": (160_000, 2_000, 100), "words": (10_000, 150_000, 100)}  # and topics
 # Unless sizes are given, these grow until the estimate is near the aim.
-FIRST, AIM = (8_000, 4_000, 50), 1.5e9
+FIRST, AIM = (8_000, 4_000, 50), 1.55e9
 DENSE = "ProdLDA", "InfoCTM"  # a pass costs documents x words, so only the words grow
-# Options of the benchmark's jobs beside the usual one, which is three passes of SVI in memory.
+# Options of the benchmark's jobs beside the usual one, which is two passes of SVI in memory.
 JOBS: dict[str, dict[str, Any]] = {
     "svi": {},
     "minibatch": {"batch_size": 8192},
@@ -48,10 +48,11 @@ def build(name: str, num_docs: int, num_words: int, num_topics: int) -> tuple[An
         "prevalence": "~ C(party) + C(year)",
         "author": "author",
         "keywords": {"first": words[:3], "second": words[3:6]},
-        "num_residual_topics": num_topics - 2,
+        "num_residual_topics": 0 if name == "LabeledLDA" else num_topics - 2,
     }
     known |= {x: x for x in ("labels", "outcome", "authors", "links", "sentiment", "debate")}
     known |= {"content": "party"} if name == "SAGE" else {}
+    known |= {"tokens": 20} if name == "NarrativeTM" else {}
     known |= {"time": "year"} if name != "KeyATM" else {}
     known |= {"embeddings": "vector"} if name == "ContextualTM" else {}
     if name == "InfoCTM":
@@ -68,7 +69,8 @@ def generate(name: str, num_docs: int, num_words: int, num_topics: int) -> Any:
     import topica
     from harness import planted
 
-    counts = planted.generate_in_parallel(num_docs, num_words, num_topics, TOKENS)[0]
+    length = TOKENS // 5 if name == "BTM" else TOKENS
+    counts = planted.generate_in_parallel(num_docs, num_words, num_topics, length)[0]
     rows, rng = np.arange(num_docs), np.random.default_rng(0)
     words = np.array([f"w{i}" for i in range(num_words)], object)
     columns = {"party": rows % 3, "year": 2000 + rows % 5, "author": rows % 6}
@@ -85,7 +87,7 @@ def generate(name: str, num_docs: int, num_words: int, num_topics: int) -> Any:
 
 
 def options_for(model: Any, job: str) -> dict[str, Any]:
-    name, options = type(model).__name__, {"method": "svi", "max_passes": 3} | JOBS[job]
+    name, options = type(model).__name__, {"method": "svi", "max_passes": 2} | JOBS[job]
     options |= SEARCH if name in ("HDP", "GSDMM", "HLDA") else {}
     return options | ({"init": "anchors"} if callable(model.default_init) else {})  # no first fit
 
@@ -123,6 +125,8 @@ def measure(name: str, job: str, sizes: list[int] | None) -> dict[str, Any]:
     import topica
     from topica.inference import driver
     from topica.inference.runtime import memory
+    from topica.inference.search import placement
+    from topica.inference.svi import coordinate
 
     def require(size: float, *args: Any, **keywords: Any) -> None:
         estimates.append(size)
@@ -144,6 +148,9 @@ def measure(name: str, job: str, sizes: list[int] | None) -> dict[str, Any]:
     sizes = sizes or choose_sizes(name, job)
     plain_require, plain_stages, estimates, peaks = memory.require, driver.stages, [], {}
     memory.require, driver.stages = require, stages
+    # More of these would take minutes, and no more memory.
+    coordinate.HELD_STEPS = placement.FIRST_PASSES = placement.LONG_PASSES = 2
+    placement.SWAP_PASSES, placement.REPEATS, placement.FEWEST_SWAPS = 2, 1, 0
     model, corpus = build(name, *sizes)
     options = options_for(model, job)
     with tempfile.TemporaryDirectory() as folder:

@@ -8,12 +8,13 @@ from topica.inference.runtime.sharding import sum_over_hosts
 
 SWEEPS = 40  # of EM in all, each three sparse products
 SURPLUS, MOST = 2, 100  # clusters for each topic at first, and the most in all
+MOST_NUMBERS = 5_000_000  # (documents + words) x clusters, for which a surplus takes a few seconds
 PSEUDO_COUNT = 0.05  # by which merges are judged
 
 
-def first_size(num_topics: int) -> int:
+def first_size(num_topics: int, shape: tuple[int, int]) -> int:
     """EM cannot move a whole theme between clusters, so it begins with room for more of them."""
-    return max(num_topics, min(SURPLUS * num_topics, MOST))
+    return max(num_topics, min(SURPLUS * num_topics, MOST, MOST_NUMBERS // sum(shape)))
 
 
 def cluster_topics(start: np.ndarray, counts: sparse.csr_array, num_topics: int) -> np.ndarray:

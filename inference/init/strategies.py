@@ -47,7 +47,7 @@ def init_to_anchors(
 ) -> InitialValues:
     sample, tokens = _subsample(counts), counts.sum()
     short = sample.dtype.kind in "iu" and tokens < SHORT * counts.shape[0]
-    size = clusters.first_size(num_topics) if short else num_topics
+    size = clusters.first_size(num_topics, counts.shape) if short else num_topics
     topics = _to_counts(anchor_topics(sample, size, rng), sample, size, rng)
     if short:
         topics = clusters.cluster_topics(topics, sample, num_topics)

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import numpyro.distributions as dist
 
 from topica.corpus.storage.mapped import MappedCounts
 from topica.inference.data.blocks import Data
@@ -21,6 +22,7 @@ from topica.inference.tracing.structure import float_type
 
 # Bytes of the compiler and its code: for conjugate updates alone, and with gradients.
 COMPILER = 250e6, 450e6
+RETAINED = 0.25  # of the start's memory, which the allocator does not give back
 BLOCKS_IN_FLIGHT = 3  # of a stream
 
 
@@ -50,6 +52,7 @@ class _Sizes(NamedTuple):
                 size *= covariances.rank(num_docs, size) + 3
             elif site.kind == "latent" and route in (Route.OPTAX, Route.SVI) and not plan.point:
                 size *= 2  # a Gaussian's centre and scale
+            size *= _parameters(plan, name)
             factors[not site.local] += size * (site.free and route is not Route.GUIDE)
             factors[not site.local] += size * (site.kind == "param" and route is Route.GUIDE)
         shares = plan.structure.num_shares or num_topics
@@ -79,6 +82,8 @@ def of_svi(plan: Plan, data: Data, block: int, num_topics: int) -> Footprint:
     count = len(mesh.local_shards)
     if mesh.on_cpu:
         host = max(count * passes + search, count * state + max(start, result))
+        if not (plan.closed_form or plan.moves):  # whose own factors hold it
+            host += RETAINED * start + 3.5 * read * data.counts.nnz
         return Footprint(0, _in_process(plan, host + _covariates(data)))
     host = max(start, result, search) + 2 * count * part * blocks + _covariates(data)
     return Footprint(passes * float_type().itemsize, _in_process(plan, host))
@@ -106,6 +111,7 @@ def _passes(plan: Plan, data: Data, sizes: _Sizes, kept: float, block: float) ->
     learned, covariates = set(plan.on(Route.OPTAX)), plan.structure.program.covariates
     for name, site in plan.all_sites.items():
         size, route = math.prod(site.shape) * site.free, plan.routes.get(name)
+        size *= _parameters(plan, name)
         if plan.general and not site.local:  # several of its short steps are in flight
             numbers += size * 20
         elif not site.local:
@@ -117,11 +123,18 @@ def _passes(plan: Plan, data: Data, sizes: _Sizes, kept: float, block: float) ->
             numbers += 2 * kept * sizes.local + 14 * block * size + 10 * min(tile, block * size**2)
         else:
             numbers += size * (2 * kept + (4 if plan.closed_form else 7) * block)
-            numbers += 4 * size**2 * block * (route is Route.DAMPED)
+            ends = sum(x.nnz for x in data.links.values()) / data.num_docs  # of each document
+            numbers += size**2 * block * (2.3 + 3 * ends) * (route is Route.DAMPED)
         inputs = plan.structure.inputs(name) if site.local and name in plan.sites else frozenset()
         if inputs & learned and inputs & covariates.keys():  # a prior for each document to learn
-            numbers += 17 * size * block
+            numbers += 15 * size / _parameters(plan, name) * block
     return numbers + 4 * block * max(0, sizes.shares - sizes.local)
+
+
+def _parameters(plan: Plan, name: str) -> int:
+    """Of a conjugate factor, for each value: a Gamma and a Beta have two."""
+    conjugate = plan.routes.get(name) is Route.NATURAL
+    return 2 if conjugate and plan.sites[name].family is not dist.Dirichlet else 1
 
 
 def _tables(plan: Plan, data: Data, group_limit: int) -> int:

@@ -28,6 +28,7 @@ from topica.inference.tracing.task import Task
 from topica.likelihoods import Likelihood
 
 RECENT_KINDS = 3  # with which a topic is compared, so that all different topics cost 3 K tests
+MOST_WORK = 5e8  # numbers in all those tests; beyond it, topics not all alike count as all unlike
 TOLERANCE = 1e-4  # of the largest term, for sums whose order the swap changes
 _NOISE = 0.5 * np.random.default_rng(0).standard_normal(1009, np.float32)
 _CHOLESKY = type(constraints.lower_cholesky), type(constraints.corr_cholesky)
@@ -65,7 +66,9 @@ class Symmetry:
         if self.is_full:
             return np.zeros(self.size, int)
         kinds = np.arange(self.size)
-        for k in range(1, self.size if self._can_permute else 0):
+        numbers = self.size * (len(self.block.weight) + self.block.counts.num_words)
+        affordable = RECENT_KINDS * self.size * numbers <= MOST_WORK
+        for k in range(1, self.size if self._can_permute and affordable else 0):
             recent = np.unique(kinds[:k])[::-1][:RECENT_KINDS]
             kinds[k] = next((j for j in recent if self._holds(self._swap(j, k))), k)
         return kinds
