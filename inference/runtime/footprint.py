@@ -120,7 +120,8 @@ def _passes(plan: Plan, data: Data, sizes: _Sizes, kept: float, block: float) ->
             numbers += size * 16 * kept * (route is not Route.GUIDE)
         elif route is Route.NEWTON:
             tile = newton.CPU_TILE if sharding.current().on_cpu else newton.ACCELERATOR_TILE
-            numbers += 2 * kept * sizes.local + 14 * block * size + 10 * min(tile, block * size**2)
+            once = 2 * kept * sizes.local + 10 * min(tile, block * size**2)
+            numbers += 14 * block * size + once / len(plan.on(Route.NEWTON))
         else:
             numbers += size * (2 * kept + (4 if plan.closed_form else 7) * block)
             ends = sum(x.nnz for x in data.links.values()) / data.num_docs  # of each document
