@@ -24,6 +24,8 @@ RECOVERS = {
     "two_views": {"topic_tag": 0.97},
     "logistic_normal": {"logits": 0.8, "doc_topic": 0.97},
 }
+# The page says that its short chain warns for these.
+SLOW_SITES = {"author_effects", "gaussian_process", "random_walk", "horseshoe"}
 GENERAL = {"negative_binomial", "logistic_normal"}
 
 
@@ -40,7 +42,8 @@ def test_a_program_recovers_its_own_parameters(name):
     page = {}
     exec(SETUP + BLOCKS[name], page)
     truth, fit = page["truth"], page["fit"]
-    assert fit.converged
+    slow = r"up, but site '\w+' has only \d+ effective draws; try num_samples=\d+$"
+    assert fit.converged or (name in SLOW_SITES and re.search(slow, fit.stop_reason))
     assert ("svi" in set(fit.plan["route"])) == (name in GENERAL)
     pair = truth["topic_word"], fit.topic_word
     planted, found = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in pair)

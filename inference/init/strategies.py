@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from topica.inference.data import blocks
-from topica.inference.init import clusters
 from topica.inference.init.anchors import anchor_topics, keyword_indicators
+from topica.inference.init.clusters import refine_as_clusters
 from topica.inference.init.cooccurrence import bootstrap_weights
 from topica.inference.init.spectral import singular_topics, spectral_topics
 from topica.inference.posterior.factors import Factors
@@ -46,11 +46,9 @@ def init_to_anchors(
     counts: Any, num_topics: int, rng: np.random.Generator, signed: bool
 ) -> InitialValues:
     sample, tokens = _subsample(counts), counts.sum()
-    short = sample.dtype.kind in "iu" and tokens < SHORT * counts.shape[0]
-    size = clusters.first_size(num_topics, counts.shape) if short else num_topics
-    topics = _to_counts(anchor_topics(sample, size, rng), sample, size, rng)
-    if short:
-        topics = clusters.cluster_topics(topics, sample, num_topics)
+    topics = _to_counts(anchor_topics(sample, num_topics, rng), sample, num_topics, rng)
+    if sample.dtype.kind in "iu" and tokens < SHORT * counts.shape[0]:
+        topics = refine_as_clusters(topics, sample)
     return InitialValues(topics * (tokens / topics.sum()))
 
 

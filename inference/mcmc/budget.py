@@ -24,9 +24,7 @@ FEWEST_SWEEPS, MOST_SWEEPS = 120, 8000  # a large corpus's priors settle soonest
 MOST_WARMUP = 500
 # It stops early once the topics' mean shares, which mix slowest, have this many effective draws.
 ENOUGH_ESS, FIRST_CHECK, CHECK_EVERY = 50, 200, 50  # the last two count draws
-# A user's own global sites may mix more slowly still. The chain goes on, for up to this many times
-# `MOST_SWEEPS`, until their slowest values have enough effective draws. It warns under the least.
-PATIENCE, ENOUGH_SITE_ESS, LEAST_SITE_ESS = 2, 25, 10
+LEAST_SITE_ESS = 25  # of a global site's slowest values, under which a fit warns
 MOST_WORK = 1e7  # of one sweep; above it topics have so many tokens that SVI's are as good
 NUMBERS_PER_NONZERO = 4  # that a sweep can draw or differentiate, for the cost of one non-zero
 HMC_GRADIENTS = 5  # per sweep, on average
@@ -52,25 +50,26 @@ class Budget(NamedTuple):
         later = self.num_warmup + np.linspace(0, self.num_samples, self.num_draws + 1)
         return np.concatenate([warmup, later]).round().astype(int).tolist()
 
-    def is_enough(self, prevalence: np.ndarray, sites: Mapping[str, np.ndarray]) -> bool:
-        """Whether to stop early, from the mean shares and watched sites, (chains, draws, ...)."""
+    def is_enough(self, prevalence: np.ndarray) -> bool:
+        """Whether to stop early, from each round's mean shares, (chains, draws, K)."""
         drawn = prevalence.shape[1]
         if not self.may_stop or drawn < FIRST_CHECK or drawn % CHECK_EVERY:
             return False
-        if diagnose(prevalence).ess < ENOUGH_ESS:  # NaN for one topic, whose share never varies
-            return False
-        return not any(diagnose(x).ess_low < ENOUGH_SITE_ESS for x in sites.values())
+        return not diagnose(prevalence).ess < ENOUGH_ESS  # one topic's share never varies
 
 
-def find_unmixed(sites: Mapping[str, np.ndarray]) -> list[str]:
-    """Doubts about the watched sites, where the chain is long enough to tell."""
-    sizes = {n: diagnose(x).ess_low for n, x in sites.items() if x.shape[1] >= FIRST_CHECK}
-    return [
-        f"site {name!r} has only {size:.0f} effective draws (raise num_samples, or write it "
-        "non-centred if it is centred, and centred if not)"
-        for name, size in sizes.items()
-        if size < LEAST_SITE_ESS
-    ]
+def find_unmixed(sweep: Sweep, draws: Mapping[str, np.ndarray], sweeps: int) -> list[str]:
+    """A doubt about the global site that HMC moved least, if the chain is long enough to tell.
+
+    Like the guards, this check leaves topica's own programs to their tests.
+    """
+    names = [name for name in sweep.on(Update.HMC) if not sweep.plan.sites[name].local]
+    if sweep.plan.is_own_code or not names or draws[names[0]].shape[1] < FIRST_CHECK:
+        return []
+    size, name = min((np.nan_to_num(diagnose(draws[name]).ess_low), name) for name in names)
+    wanted = round(4 * sweeps * LEAST_SITE_ESS / max(size, 1), -3)
+    doubt = f"site {name!r} has only {size:.0f} effective draws; try num_samples={wanted:.0f}"
+    return [doubt] if size < LEAST_SITE_ESS else []
 
 
 def is_worthwhile(plan: Plan, data: Data, options: Options) -> bool:
@@ -98,8 +97,7 @@ def choose(sweep: Sweep, data: Data, options: Options) -> Budget:
     """The numbers that `options` give, and for the others the method's own."""
     defaults = SAMPLER_DEFAULTS
     if options.method == "auto":
-        most = MOST_SWEEPS * (PATIENCE if sweep.watched else 1)
-        total = int(np.clip(AUTO_WORK / _work(sweep, data), FEWEST_SWEEPS, most))
+        total = int(np.clip(AUTO_WORK / _work(sweep, data), FEWEST_SWEEPS, MOST_SWEEPS))
         first = min(total // 2, MOST_WARMUP)
         defaults = {"num_warmup": first, "num_samples": total - first, "num_chains": 1}
     warmup, samples, chains = (getattr(options, name) or x for name, x in defaults.items())

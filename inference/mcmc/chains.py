@@ -154,7 +154,7 @@ class Gibbs:
         ahead: dict[int, Any] = {}  # an accelerator makes the next round while this one is read
         for first, last in self.spans[progress.rounds :]:
             states, index = list(progress.states), self._num_drawn(progress)
-            if self.budget.is_enough(progress.prevalence[:, :index], self._watched(index)):
+            if self.budget.is_enough(progress.prevalence[:, :index]):
                 return
             for chain, seed in enumerate(self.seeds):
                 controls = gibbs.Controls.of(seed, first, last, num_warmup)
@@ -214,7 +214,7 @@ class Gibbs:
         if self.problem.options.method == "gibbs":
             doubts += find_problems(Chains(draws, diverging))
         else:
-            doubts += budget.find_unmixed(self._watched(drawn))
+            doubts += budget.find_unmixed(self.sweep, draws, sweeps)
         if stop.aborted:
             doubts.insert(0, "it diverged" if stop is Stop.DIVERGED else "it was interrupted")
         elif doubts:
@@ -249,9 +249,6 @@ class Gibbs:
         for name, x in drawn.items():
             self.draws[name][:, : x.shape[1]] = x
         return Progress(saved.header["rounds"], list(map(self._placed, states)), *totals)
-
-    def _watched(self, drawn: int) -> dict[str, np.ndarray]:
-        return {name: self.draws[name][:, :drawn] for name in self.sweep.watched}
 
     def _num_drawn(self, progress: Progress) -> int:
         return max(0, progress.rounds - len(self.spans) + self.budget.num_draws)

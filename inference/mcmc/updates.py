@@ -38,21 +38,15 @@ class Sweep:
         return not special.isdisjoint(self.on(Update.CONJUGATE, Update.METROPOLIS))
 
     @property
-    def watched(self) -> list[str]:
-        """The global sites that HMC moves. The tests have tried those of topica's own programs."""
-        plan = self.plan
-        return [n for n in self.on(Update.HMC) if not (plan.sites[n].local or plan.is_own_code)]
-
-    @property
     def shifted(self) -> list[str]:
-        """Those of them that may be logits: of the topics over words, or of shares over topics."""
-        sites, (*_, num_topics, num_words) = self.plan.sites, self.plan.structure.topics_shape
+        """The global sites that may be logits: of the topics, or of the shares over topics."""
+        plan, shape = self.plan, self.plan.structure.topics_shape
         return [
             name
-            for name in self.watched
-            for part, size in (("shares", num_topics), ("topics", num_words))
-            if name in self.plan.feeding(part) and sites[name].shape[-1:] == (size,)
-            if sites[name].support is type(constraints.real)
+            for name in self.on(Update.HMC)
+            if (site := plan.sites[name]).support is type(constraints.real) and not site.local
+            if (name in plan.feeding("topics") and site.shape == shape)
+            or (name in plan.feeding("shares") and site.shape[-1:] == shape[-2:-1])
         ]
 
     def is_linked(self, name: str) -> bool:

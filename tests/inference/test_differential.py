@@ -1,5 +1,6 @@
 """Generated programs, fitted by default and by plain NumPyro's NUTS on dense counts."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -48,8 +49,8 @@ def excesses(parts, fit, exact):
     return found
 
 
-def fitted(parts, corpus):
-    return topica.Model(partial(program, parts=parts), K).fit(corpus)
+def fitted(parts, corpus, **options):
+    return topica.Model(partial(program, parts=parts), K).fit(corpus, **options)
 
 
 @pytest.mark.spread
@@ -63,6 +64,8 @@ def test_a_default_fit_agrees_with_plain_nuts(number, request):
         with pytest.raises(ValueError, match=advice):
             fitted(PROGRAMS[number], corpus)
     fit = fitted(parts, corpus)
+    if advised := re.search(r"try num_samples=(\d+)", fit.stop_reason):
+        fit = fitted(parts, corpus, num_samples=int(advised[1]))
     exact, diverged = reference(parts, corpus, truth)
     assert fit.converged and diverged < 0.03
     found = excesses(parts, fit, exact)

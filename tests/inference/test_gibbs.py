@@ -115,7 +115,7 @@ def test_a_site_that_hardly_moves_says_so():
             numpyro.sample("words", topica.Admixture(shares, topics), obs=docs.counts)
 
     corpus = topica.Corpus.from_tokens([["oak"] * 9, ["cod"] * 9] * 4)
-    with pytest.warns(UserWarning, match=r"site 'level' has only \d effective draws"):
+    with pytest.warns(UserWarning, match=r"has only \d effective draws; try num_samples"):
         assert not topica.Model(program, 2).fit(corpus, num_samples=300, tol=1e-2).converged
 
 

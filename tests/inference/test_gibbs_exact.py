@@ -97,6 +97,11 @@ def summed(docs, _):
     observe(docs, topica.Admixture, components.dirichlet_shares(docs, K, 0.5), topics)
 
 
+def logits(docs, _):
+    raw = numpyro.sample("logits", dist.Normal(0.5, 1.0).expand([K, V]).to_event())
+    observe(docs, topica.Admixture, components.dirichlet_shares(docs, K, 0.5), jax.nn.softmax(raw))
+
+
 def switched(docs, _):
     background = numpyro.sample("background", dist.Dirichlet(jnp.full(V, 2.0)))
     keen = numpyro.sample("keen", dist.LogNormal(0.0, 0.5))
@@ -117,6 +122,7 @@ UPDATES = {
     mixture: {"weights": GIBBS, "topic_word": GIBBS},
     paths: {"turns": GIBBS, "topic_word": GIBBS, "doc_topic": GIBBS},
     summed: {"topic_word": HMC, "doc_topic": GIBBS},
+    logits: {"logits": HMC, "doc_topic": GIBBS},
     switched: {"keen": HMC, "switch": GIBBS, "first": GIBBS, "background": GIBBS},
 }
 

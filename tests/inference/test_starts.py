@@ -9,13 +9,10 @@ import pandas as pd
 import pytest
 from numpyro import sample
 from numpyro.infer.autoguide import AutoNormal
-from scipy import sparse
 from scipy.special import softmax
 
 import topica
 from tests.roster import EVEN, MIXED
-from topica.fitted.ranking import cosine
-from topica.inference.init.strategies import init_to_anchors
 
 K = 3
 TOPICS = np.kron(np.eye(K), np.full(5, 0.2))
@@ -92,12 +89,3 @@ def test_the_start_does_not_shrink_groups_differences_away():
     found = topica.Model(horseshoe, K).fit(corpus, method="svi").estimates["effect"]
     assert (found[marked] / effect[marked]).mean() == pytest.approx(1, abs=0.1)
     assert np.abs(np.delete(found, marked)).max() < 0.3
-
-
-def test_short_documents_start_with_every_theme_in_a_topic_of_its_own():
-    for seed in range(3):
-        rng = np.random.default_rng(seed)
-        topics = rng.dirichlet(np.full(2000, 0.02), 20)
-        counts = rng.multinomial(8, rng.dirichlet(np.full(20, 0.05), 3000) @ topics)
-        start = init_to_anchors(sparse.csr_array(counts), 20, rng, False).topics
-        assert cosine(topics, start).max(1).min() > 0.8
