@@ -45,7 +45,7 @@ class Sweep:
             name
             for name in self.on(Update.HMC)
             if (site := plan.sites[name]).support is type(constraints.real) and not site.local
-            if (name in plan.feeding("topics") and site.shape == shape)
+            if (name in plan.feeding("topics") and site.shape == shape and len(shape) == 2)
             or (name in plan.feeding("shares") and site.shape[-1:] == shape[-2:-1])
         ]
 
