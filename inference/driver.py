@@ -85,7 +85,9 @@ def stages(run: Run) -> list[Stage]:
         search = StructureSearch(run)
         first = [search.start, svi.resume, search.warm_up, search.search]
     sampler = _sampler(run.problem.plan, run.problem.data, run.problem.options)
-    last = [revival.revive, sampler.stage(run)] if sampler else [revival.revive_if_cheap]
+    last = (
+        [revival.revive_for_sampler, sampler.stage(run)] if sampler else [revival.revive_if_cheap]
+    )
     return [*first, svi.optimize, svi.summarise, *last, stationarity.check]
 
 

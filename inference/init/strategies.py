@@ -11,7 +11,7 @@ from scipy import sparse
 
 from topica.inference.data import blocks
 from topica.inference.init.anchors import anchor_topics, keyword_indicators
-from topica.inference.init.clusters import refine_as_clusters
+from topica.inference.init.clusters import cluster_topics
 from topica.inference.init.cooccurrence import bootstrap_weights
 from topica.inference.init.spectral import singular_topics, spectral_topics
 from topica.inference.posterior.factors import Factors
@@ -46,9 +46,12 @@ def init_to_anchors(
     counts: Any, num_topics: int, rng: np.random.Generator, signed: bool
 ) -> InitialValues:
     sample, tokens = _subsample(counts), counts.sum()
-    topics = _to_counts(anchor_topics(sample, num_topics, rng), sample, num_topics, rng)
-    if sample.dtype.kind in "iu" and tokens < SHORT * counts.shape[0]:
-        topics = refine_as_clusters(topics, sample)
+
+    def anchored(size: int) -> np.ndarray:
+        return _to_counts(anchor_topics(sample, size, rng), sample, size, rng)
+
+    short = sample.dtype.kind in "iu" and tokens < SHORT * counts.shape[0]
+    topics = cluster_topics(anchored, sample, num_topics) if short else anchored(num_topics)
     return InitialValues(topics * (tokens / topics.sum()))
 
 

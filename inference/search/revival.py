@@ -14,12 +14,13 @@ import numpy as np
 from topica.inference import loop
 from topica.inference.data.schedules import Full
 from topica.inference.init.strategies import InitialValues
-from topica.inference.problem import Run, Stop
+from topica.inference.problem import Problem, Run, Stop
 from topica.inference.search.symmetry import Symmetry
 from topica.inference.svi import stages as svi
 
 STARVED = 0.1  # of an even share of the documents
 ATTEMPTS = 3
+BRIEF_ATTEMPTS, BRIEF_PASSES = 4, 8
 CHEAP = 2e7  # non-zeros x topics, which take about a second to fit
 SPLIT_NOISE = 4.0  # each word's tokens are parted by a Beta(4, 4), which passes then sharpen
 
@@ -27,47 +28,81 @@ SPLIT_NOISE = 4.0  # each word's tokens are parted by a Beta(4, 4), which passes
 def revive_if_cheap(run: Run) -> Run:
     """For SVI alone. Each attempt is another fit, which only a sampler's cost would hide."""
     work = run.problem.data.counts.nnz * run.problem.task.num_topics
-    return revive(run) if work <= CHEAP else run
+    return _revive(run, ATTEMPTS) if work <= CHEAP else run
 
 
-def revive(run: Run) -> Run:
-    """The stage. A checkpoint holds the fit that is kept, and the attempt to better it."""
-    problem, plan, start = run.problem, run.problem.plan, run.start.result()
-    applies = isinstance(run.algorithm.schedule, Full) and plan.traits.by_token
-    if not (applies and start.exchangeable) or plan.moves or plan.point:
+def revive_for_sampler(run: Run) -> Run:
+    """One attempt, and if that shows room for more topics, brief ones.
+
+    Many passes would starve some of the same topics again, which the sampler's `eta` can keep.
+    Brief attempts are cheap and are no converged fits, so they stay out of the checkpoint.
+    """
+    run = _revive(run, 1)
+    if not run.state.counters.revivals:
         return run
-    checkpoint, symmetry = problem.checkpoint, Symmetry.of(run)
-    for attempt in range(run.state.counters.revivals, ATTEMPTS):
-        assert run.result is not None
-        topics, shares, starved = run.result.topic_word, run.result.doc_topic, _starved(run)
-        if run.stop is not Stop.CONVERGED or not len(starved) or topics.shape != start.topics.shape:
+    reason = f"{run.reason}; starved topics were then restarted for {BRIEF_PASSES} passes"
+    options = replace(run.problem.options, max_passes=BRIEF_PASSES)
+    brief = replace(run.problem, checkpoint=None, options=options)
+    for attempt in range(1, 1 + BRIEF_ATTEMPTS):
+        if (trial := _attempt(run, brief, attempt)) is None:
             break
-        kinds = symmetry.kinds(len(topics))
-        if not (spare := [k for k in starved if kinds[k] in np.delete(kinds, starved)]):
+        if trial.stop is Stop.INTERRUPTED:
+            return svi.summarise(loop.interrupted(run))
+        if trial.stop is Stop.DIVERGED:
             break
-        lengths = np.asarray(problem.data.counts.sum(1)).ravel()
-        again: Future[InitialValues] = Future()
-        # A topic of common words is large, but its halves would share every document and merge.
-        sizes = lengths @ shares**3
-        rng = np.random.default_rng([problem.seed, 5, attempt])
-        counts = _split(topics * (lengths @ shares)[:, None], sizes, spare, kinds, rng)
-        again.set_result(start._replace(topics=counts, ordered=True))
+        trial = svi.summarise(replace(trial, problem=run.problem).stopped(Stop.CONVERGED, reason))
+        if trial.stop is Stop.INTERRUPTED:
+            return svi.summarise(loop.interrupted(run))
+        if len(_starved(trial)) >= len(_starved(run)):
+            break
+        run = trial
+    return run
+
+
+def _revive(run: Run, attempts: int) -> Run:
+    """A checkpoint holds the fit that is kept, and the attempt to better it."""
+    problem, checkpoint = run.problem, run.problem.checkpoint
+    for attempt in range(run.state.counters.revivals, attempts):
         within = checkpoint and checkpoint.within("revival")
-        trial = Run(replace(problem, checkpoint=within), run.algorithm, again)
-        try:
-            trial = svi.optimize(svi.resume(svi.start(trial)))
-        except KeyboardInterrupt:
-            trial = loop.interrupted(trial)
+        if (trial := _attempt(run, replace(problem, checkpoint=within), attempt)) is None:
+            break
         if trial.stop is Stop.INTERRUPTED:
             return svi.summarise(loop.interrupted(run))
         if trial.stop is Stop.CONVERGED:
             trial = replace(svi.summarise(trial), problem=problem)
-        if trial.stop is not Stop.CONVERGED or len(_starved(trial)) >= len(starved):
+        if trial.stop is not Stop.CONVERGED or len(_starved(trial)) >= len(_starved(run)):
             break
         run = replace(trial, state=trial.state.counted(revivals=attempt + 1))
         with checkpoint.guarding() if checkpoint else nullcontext():
             loop.note(run)
     return run
+
+
+def _attempt(run: Run, problem: Problem, number: int) -> Run | None:
+    """A fit of `problem` from the run's topics, the starved ones restarted; if any can be."""
+    plan, start = problem.plan, run.start.result()
+    applies = isinstance(run.algorithm.schedule, Full) and plan.traits.by_token
+    if not (applies and start.exchangeable) or plan.moves or plan.point:
+        return None
+    assert run.result is not None
+    topics, shares, starved = run.result.topic_word, run.result.doc_topic, _starved(run)
+    if run.stop is not Stop.CONVERGED or not len(starved) or topics.shape != start.topics.shape:
+        return None
+    kinds = Symmetry.of(run).kinds(len(topics))
+    if not (spare := [k for k in starved if kinds[k] in np.delete(kinds, starved)]):
+        return None
+    lengths = np.asarray(problem.data.counts.sum(1)).ravel()
+    # A topic of common words is large, but its halves would share every document and merge.
+    sizes = lengths @ shares**3
+    rng = np.random.default_rng([problem.seed, 5, number])
+    counts = _split(topics * (lengths @ shares)[:, None], sizes, spare, kinds, rng)
+    again: Future[InitialValues] = Future()
+    again.set_result(start._replace(topics=counts, ordered=True))
+    trial = Run(problem, run.algorithm, again)
+    try:
+        return svi.optimize(svi.resume(svi.start(trial)))
+    except KeyboardInterrupt:
+        return loop.interrupted(trial)
 
 
 def _starved(run: Run) -> np.ndarray:

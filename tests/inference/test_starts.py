@@ -9,10 +9,13 @@ import pandas as pd
 import pytest
 from numpyro import sample
 from numpyro.infer.autoguide import AutoNormal
+from scipy import sparse
 from scipy.special import softmax
+from sklearn.metrics import adjusted_rand_score
 
 import topica
 from tests.roster import EVEN, MIXED
+from topica.inference.init import strategies
 
 K = 3
 TOPICS = np.kron(np.eye(K), np.full(5, 0.2))
@@ -89,3 +92,16 @@ def test_the_start_does_not_shrink_groups_differences_away():
     found = topica.Model(horseshoe, K).fit(corpus, method="svi").estimates["effect"]
     assert (found[marked] / effect[marked]).mean() == pytest.approx(1, abs=0.1)
     assert np.abs(np.delete(found, marked)).max() < 0.3
+
+
+@pytest.mark.parametrize("seed, least", [(1, 0.88), (3, 0.9)])
+def test_short_documents_start_from_the_better_of_two_clusterings(seed, least):
+    """The direct try is kept for seed 1. For seed 3 it reaches only 0.82."""
+    rng, sizes = np.random.default_rng(seed), 1 / np.arange(3, 23)
+    topics = rng.dirichlet(np.full(600, 0.02), 20)
+    planted = rng.choice(20, 1000, p=sizes / sizes.sum())
+    rates = 0.6 * topics[planted] + 0.4 * rng.dirichlet(np.ones(600))
+    counts = sparse.csr_array(rng.multinomial(8, rates))
+    start = strategies.init_to_anchors(counts, 20, strategies.start_rng(seed), False).topics + 0.01
+    found = (counts @ np.log(start / start.sum(1, keepdims=True)).T).argmax(1)
+    assert adjusted_rand_score(planted, found) > least
