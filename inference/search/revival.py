@@ -8,6 +8,7 @@ The ELBO cannot judge this: under SVI's pseudo-count it prefers any small topic 
 from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,60 +26,71 @@ CHEAP = 2e7  # non-zeros x topics, which take about a second to fit
 SPLIT_NOISE = 4.0  # each word's tokens are parted by a Beta(4, 4), which passes then sharpen
 
 
+class Attempt(NamedTuple):
+    trial: Run
+    halves: np.ndarray  # the topics that were restarted, and those that they were split from
+
+
 def revive_if_cheap(run: Run) -> Run:
     """For SVI alone. Each attempt is another fit, which only a sampler's cost would hide."""
     work = run.problem.data.counts.nnz * run.problem.task.num_topics
-    return _revive(run, ATTEMPTS) if work <= CHEAP else run
+    return _revive(run, ATTEMPTS)[0] if work <= CHEAP else run
 
 
 def revive_for_sampler(run: Run) -> Run:
     """One attempt, and if that shows room for more topics, brief ones.
 
-    Many passes would starve some of the same topics again, which the sampler's `eta` can keep.
-    Brief attempts are cheap and are no converged fits, so they stay out of the checkpoint.
+    Many passes would starve small topics again, which the sampler's `eta` can keep. Brief attempts
+    are cheap and are no converged fits, so they stay out of the checkpoint.
     """
-    run = _revive(run, 1)
-    if not run.state.counters.revivals:
-        return run
+    run, has_room = _revive(run, 1)
     reason = f"{run.reason}; starved topics were then restarted for {BRIEF_PASSES} passes"
     options = replace(run.problem.options, max_passes=BRIEF_PASSES)
     brief = replace(run.problem, checkpoint=None, options=options)
-    for attempt in range(1, 1 + BRIEF_ATTEMPTS):
-        if (trial := _attempt(run, brief, attempt)) is None:
+    for number in range(1, 1 + BRIEF_ATTEMPTS * has_room):
+        if (attempt := _attempt(run, brief, number)) is None:
             break
+        if (trial := attempt.trial).stop is not None and not trial.stop.aborted:
+            trial = replace(trial, problem=run.problem).stopped(Stop.CONVERGED, reason)
+            trial = svi.summarise(trial)
         if trial.stop is Stop.INTERRUPTED:
             return svi.summarise(loop.interrupted(run))
-        if trial.stop is Stop.DIVERGED:
-            break
-        trial = svi.summarise(replace(trial, problem=run.problem).stopped(Stop.CONVERGED, reason))
-        if trial.stop is Stop.INTERRUPTED:
-            return svi.summarise(loop.interrupted(run))
-        if len(_starved(trial)) >= len(_starved(run)):
+        if trial.stop is Stop.DIVERGED or len(_starved(trial)) >= len(_starved(run)):
             break
         run = trial
     return run
 
 
-def _revive(run: Run, attempts: int) -> Run:
-    """A checkpoint holds the fit that is kept, and the attempt to better it."""
+def _revive(run: Run, attempts: int) -> tuple[Run, bool]:
+    """The fit that is kept, and whether both halves of some topic held.
+
+    A checkpoint holds that fit, and the attempt to better it.
+    """
     problem, checkpoint = run.problem, run.problem.checkpoint
-    for attempt in range(run.state.counters.revivals, attempts):
+    has_room = run.state.counters.revivals > 0
+    for number in range(run.state.counters.revivals, attempts):
         within = checkpoint and checkpoint.within("revival")
-        if (trial := _attempt(run, replace(problem, checkpoint=within), attempt)) is None:
+        if (attempt := _attempt(run, replace(problem, checkpoint=within), number)) is None:
             break
-        if trial.stop is Stop.INTERRUPTED:
-            return svi.summarise(loop.interrupted(run))
-        if trial.stop is Stop.CONVERGED:
+        if (trial := attempt.trial).stop is Stop.CONVERGED:
             trial = replace(svi.summarise(trial), problem=problem)
-        if trial.stop is not Stop.CONVERGED or len(_starved(trial)) >= len(_starved(run)):
+        if trial.stop is Stop.INTERRUPTED:
+            return svi.summarise(loop.interrupted(run)), False
+        if trial.stop is not Stop.CONVERGED:
             break
-        run = replace(trial, state=trial.state.counted(revivals=attempt + 1))
+        before, after = _starved(run), _starved(trial)
+        has_room |= bool(
+            np.isin(attempt.halves, after).sum() < np.isin(attempt.halves, before).sum()
+        )
+        if len(after) >= len(before):
+            break
+        run, has_room = replace(trial, state=trial.state.counted(revivals=number + 1)), True
         with checkpoint.guarding() if checkpoint else nullcontext():
             loop.note(run)
-    return run
+    return run, has_room
 
 
-def _attempt(run: Run, problem: Problem, number: int) -> Run | None:
+def _attempt(run: Run, problem: Problem, number: int) -> Attempt | None:
     """A fit of `problem` from the run's topics, the starved ones restarted; if any can be."""
     plan, start = problem.plan, run.start.result()
     applies = isinstance(run.algorithm.schedule, Full) and plan.traits.by_token
@@ -93,16 +105,18 @@ def _attempt(run: Run, problem: Problem, number: int) -> Run | None:
         return None
     lengths = np.asarray(problem.data.counts.sum(1)).ravel()
     # A topic of common words is large, but its halves would share every document and merge.
-    sizes = lengths @ shares**3
-    rng = np.random.default_rng([problem.seed, 5, number])
-    counts = _split(topics * (lengths @ shares)[:, None], sizes, spare, kinds, rng)
+    sizes, whole = lengths @ shares**3, topics * (lengths @ shares)[:, None]
+    counts = _split(
+        whole.copy(), sizes, spare, kinds, np.random.default_rng([problem.seed, 5, number])
+    )
     again: Future[InitialValues] = Future()
     again.set_result(start._replace(topics=counts, ordered=True))
     trial = Run(problem, run.algorithm, again)
     try:
-        return svi.optimize(svi.resume(svi.start(trial)))
+        trial = svi.optimize(svi.resume(svi.start(trial)))
     except KeyboardInterrupt:
-        return loop.interrupted(trial)
+        trial = loop.interrupted(trial)
+    return Attempt(trial, np.flatnonzero((counts != whole).any(1)))
 
 
 def _starved(run: Run) -> np.ndarray:
