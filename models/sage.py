@@ -45,8 +45,8 @@ class SAGE(Model):
 
         background[v]      ~ Normal(0, 3)                  (V,)
         topic_deviation[k] ~ Laplace(0, topic_scale)       (K, V)
-        group_deviation[g] ~ Laplace(0, content_scale)     (G, V)
-        interaction[g, k]  ~ Laplace(0, content_scale)     (G, K, V)
+        group_deviation[g] ~ StudentT(2, 0, learned)       (G, V)
+        interaction[g, k]  ~ StudentT(2, 0, learned)       (G, K, V)
         topic[g, k] = softmax(the sum of those four)
         doc_topic[d] ~ Dirichlet(alpha)                    (D, K)
         counts[d]    ~ Multinomial(doc_topic[d] @ topic[group[d]])
@@ -59,8 +59,10 @@ class SAGE(Model):
     num_topics : int
     content : str
         A metadata column whose levels word the topics differently.
-    topic_scale, content_scale : float
-        The prior's mean size for a topic's, and for a group's, change to a word's logit.
+    topic_scale : float
+        The prior's mean size for a topic's change to a word's logit.
+    content_scale : float, optional
+        As in `STM`.
     alpha : float, optional
         As in `LDA`.
     seed : int

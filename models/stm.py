@@ -63,7 +63,7 @@ class STM(Model):
         coefficients[p, k] ~ Normal(0, effect_scale)       (P, K), on the standardised design x
         logits[d]  ~ Normal(x[d] @ coefficients, covariance)       the covariance is learned
         base[k]    ~ Dirichlet(eta)                        (K, V)
-        group_deviation[g], interaction[g, k] ~ Laplace(0, content_scale)
+        group_deviation[g], interaction[g, k] ~ StudentT(2, 0, a learned scale)
         topic[g, k] = softmax(log(base[k]) + group_deviation[g] + interaction[g, k])
         counts[d]  ~ Multinomial(softmax(logits[d]) @ topic[group[d]])
 
@@ -80,7 +80,7 @@ class STM(Model):
     effect_scale : float
         The prior's standard deviation for the effect of one standard deviation of a term.
     content_scale : float, optional
-        The prior's mean size for a group's change to a word's logit. If absent, it is learned.
+        If given, a group's change to a word's logit has a Laplace prior of this mean size.
     eta : float, optional
         As in `CTM`.
     seed : int

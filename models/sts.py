@@ -124,7 +124,7 @@ class STS(Model):
     Shares are as in `STM`. With the column `sentiment` as r and `covariates` as x, standardised::
 
         sentiment[d, k] ~ Normal(r[d] + x[d] @ sentiment_coefficients[:, k], spread)
-        base[k] ~ Dirichlet(eta),  slope[k] ~ Laplace(0, content_scale)       (K, V)
+        base[k] ~ Dirichlet(eta),  slope[k] ~ StudentT(2, 0, learned)         (K, V)
         a token's tone  = 2 * Binomial(2, sigmoid(sentiment[d, k])) - 2
         its word        ~ softmax(log(base[k]) + tone * slope[k])
 

@@ -33,16 +33,17 @@ class Attempt(NamedTuple):
 
 def revive_if_cheap(run: Run) -> Run:
     """For SVI alone. Each attempt is another fit, which only a sampler's cost would hide."""
-    work = run.problem.data.counts.nnz * run.problem.task.num_topics
-    return _revive(run, ATTEMPTS)[0] if work <= CHEAP else run
+    return _revive(run, ATTEMPTS)[0] if _is_cheap(run) else run
 
 
 def revive_for_sampler(run: Run) -> Run:
-    """One attempt, and if that shows room for more topics, brief ones.
+    """A dear fit gets one attempt, and if that shows room for more topics, brief ones.
 
-    Many passes would starve small topics again, which the sampler's `eta` can keep. Brief attempts
-    are cheap and are no converged fits, so they stay out of the checkpoint.
+    Many passes would starve small topics again, which the sampler's `eta` can keep, but its short
+    chain could not bring back. Brief attempts are no converged fits, so no checkpoint holds them.
     """
+    if _is_cheap(run):
+        return _revive(run, ATTEMPTS)[0]
     run, has_room = _revive(run, 1)
     reason = f"{run.reason}; starved topics were then restarted for {BRIEF_PASSES} passes"
     options = replace(run.problem.options, max_passes=BRIEF_PASSES)
@@ -117,6 +118,10 @@ def _attempt(run: Run, problem: Problem, number: int) -> Attempt | None:
     except KeyboardInterrupt:
         trial = loop.interrupted(trial)
     return Attempt(trial, np.flatnonzero((counts != whole).any(1)))
+
+
+def _is_cheap(run: Run) -> bool:
+    return bool(run.problem.data.counts.nnz * run.problem.task.num_topics <= CHEAP)
 
 
 def _starved(run: Run) -> np.ndarray:

@@ -217,6 +217,7 @@ def _describe(msg: dict[str, Any], size: int, num_docs: int) -> Site:
         moves=bool(msg.get("infer", {}).get("moves")),
         transforms=bool(msg.get("infer", {}).get("transform")),
         hyperparameter=kind == "latent" and bool(msg["infer"].get("hyperparameter")),
+        sampled_only=kind == "latent" and msg["infer"].get("hyperparameter") == "sampled",
         has_init=kind == "latent" and msg["infer"].get("init_value") is not None,
     )
 

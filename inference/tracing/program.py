@@ -47,6 +47,7 @@ class Site:
     factored: bool = False  # the program observes them under NumPyro's own distribution
     moves: bool = False  # it asks for structure moves
     hyperparameter: bool = False  # SVI fits one value for it, and a sampler draws it
+    sampled_only: bool = False  # a hyperparameter that SVI leaves at its first value
     has_init: bool = False  # the program gives its first value
     transforms: bool = False  # it is observed for new documents too
     copies: str | None = None  # the site that this param holds for all documents; see `links`

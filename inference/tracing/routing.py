@@ -81,6 +81,8 @@ def make_plan(
         if not sites[reader].local:
             routes[name] = Route.FIXED
             reasons[name] = "held at a pseudo-count that offsets SVI's discount of rare words"
+    for name in (name for name in plan.on(Route.OPTAX) if sites[name].sampled_only):
+        routes[name], reasons[name] = Route.FIXED, "a hyperparameter that only a sampler learns"
     for name in (name for name, site in sites.items() if site.moves):
         if obstacle := why or _why_fixed(plan, name):
             raise ValueError(

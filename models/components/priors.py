@@ -19,14 +19,18 @@ def check_prior(name: str, value: float | None) -> float | None:
     return None if value is None else check_positive(name, value)
 
 
-def hyperparameter(name: str, value: Any, hyperprior: Any, init_value: Any = None) -> Any:
+def hyperparameter(
+    name: str, value: Any, hyperprior: Any, init_value: Any = None, *, svi: bool = True
+) -> Any:
     """`value`, or if that is None a site `name` that is learned under `hyperprior`.
 
-    SVI fits one value for it, from `init_value` if there is one, and a sampler draws it.
+    SVI fits one value for it, from `init_value` if there is one, and a sampler draws it. With
+    ``svi=False`` SVI leaves it at that first value, which suits the scale of many sparse effects:
+    the ELBO would take it to zero.
     """
     if value is not None:
         return value
-    hints = {"hyperparameter": True, "init_value": init_value}
+    hints = {"hyperparameter": svi or "sampled", "init_value": init_value}
     return numpyro.sample(name, hyperprior.to_event(), infer=hints)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -22,6 +23,7 @@ from topica.components import (
 
 DRAWS = 200
 MAX_NUMERIC_GROUPS = 10
+LARGEST = 20.0  # change to a logit, so that a draw from far in the prior's tail cannot overflow
 
 
 def check_content(content: Any) -> str:
@@ -61,13 +63,17 @@ def content_groups(docs: Docs, content: str) -> Any:
 
 
 def sparse_deviations(name: str, scale: float | None, *shape: int) -> Array:
-    """A site of changes to word logits, most of them near zero. Without `scale`, it is learned."""
+    """A site of changes to word logits, most of them near zero.
+
+    They are Laplace at a given `scale`, and otherwise Student's t with a learned one.
+    """
     if scale is not None:
         return numpyro.sample(name, dist.Laplace(0.0, scale).expand(shape).to_event())
+    # A learned scale is that of the many small changes, so heavy tails must spare the large ones.
+    learned = hyperparameter(f"{name}_scale", None, log_normal(0.1, 1.5), 0.25, svi=False)
     # Most changes are all but unobserved, and a scale that they were drawn with could hardly move.
-    learned = hyperparameter(f"{name}_scale", None, log_normal(0.2, 1.5), 0.4)
-    raw = numpyro.sample(f"raw_{name}", dist.Laplace(0.0, 1.0).expand(shape).to_event())
-    return numpyro.deterministic(name, learned * raw)
+    raw = numpyro.sample(f"raw_{name}", dist.StudentT(2.0).expand(shape).to_event())
+    return numpyro.deterministic(name, jnp.clip(learned * raw, -LARGEST, LARGEST))
 
 
 def group_deviations(docs: Docs, num_topics: int, group: Any, scale: float | None) -> Array:

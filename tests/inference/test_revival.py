@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import topica
+from topica.inference.search import revival
 
 K, V = 40, 300
 FEW = {"num_warmup": 20, "num_samples": 20}
@@ -20,7 +21,8 @@ def corpus():
     return topica.Corpus.from_matrix(counts, [f"w{j}" for j in range(V)])
 
 
-def test_brief_restarts_leave_no_dead_topic_and_a_checkpoint_repeats_them(corpus, tmp_path):
+def test_a_dear_fit_s_brief_restarts_leave_no_dead_topic_and_repeat(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(revival, "CHEAP", 0)
     fit = topica.LDA(K).fit(corpus, checkpoint=tmp_path / "state", **FEW)
     assert "starved topics were then restarted" in fit.stop_reason
     assert fit.converged and not fit.topic_table()["dead"].any()

@@ -23,7 +23,15 @@ def test_each_party_s_frame_words_lead_its_side_of_each_topic(fit, statements):
             zip(frames["word"], frames["party"], strict=True)
         )
         ratios += contrast["log_ratio"].abs().tolist()
-    assert np.mean(ratios) == pytest.approx(np.log(9), rel=0.25)  # the planted odds
+    assert np.mean(ratios) == pytest.approx(np.log(9), rel=0.15)  # the planted odds
+
+
+def test_svi_leaves_the_scales_to_a_sampler_and_so_keeps_the_frames(statements):
+    fit = topica.SAGE(6, content="party", seed=1).fit(statements.corpus, method="svi")
+    assert fit.plan.loc["interaction_scale", "route"] == "fixed"
+    assert fit.priors["interaction_scale"] == pytest.approx(0.25)
+    contrasts = pd.concat([fit.word_contrast(k, *fit.groups, n=3) for k in range(6)])
+    assert contrasts["log_ratio"].abs().mean() == pytest.approx(np.log(9), rel=0.2)
 
 
 def test_the_results_agree_with_each_other(fit, statements, tmp_path):
