@@ -10,7 +10,10 @@ import topica
 from topica.likelihoods import kernel
 from topica.likelihoods.layout import choose_layout, pack
 
-pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU")
+pytestmark = [
+    pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU"),
+    pytest.mark.spread,
+]
 D, K, V = 2000, 8, 1500
 
 

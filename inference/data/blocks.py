@@ -122,9 +122,9 @@ class Batches:
             if joined is None:
                 joined = jax.tree.map(lambda x: empty((total, *x.shape[1:]), x.dtype), tree)
             for out, part in zip(*map(jax.tree.leaves, (joined, tree)), strict=True):
-                part = np.asarray(part)[slots]
+                part = np.asarray(part)
                 for start in range(0, len(rows), 1024):
-                    out[rows[start : start + 1024]] = part[start : start + 1024]
+                    out[rows[start : start + 1024]] = part[slots[start : start + 1024]]
                     mapped.release(out)
         return joined
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from topica.inference.runtime import disk_cache, fusion, sharding
 from topica.inference.tracing.program import exclusive
+from topica.likelihoods.compiler import has_option, shared_options
 from topica.likelihoods.native import loader
 
 Work = Literal["sparse", "dense", "brief"]
@@ -93,8 +94,7 @@ class Executable:
 
 
 def _options(on_cpu: bool, work: Work, text: str) -> dict[str, Any]:
-    # Folding a sum over a constant documents x topics prior takes seconds.
-    options: dict[str, Any] = {"xla_disable_hlo_passes": "constant_folding"}
+    options = shared_options(on_cpu)
     if on_cpu:
         # Higher levels compile a fifth slower, and the kernel runs no faster.
         options["xla_backend_optimization_level"] = int(work != "brief")
@@ -102,7 +102,7 @@ def _options(on_cpu: bool, work: Work, text: str) -> dict[str, Any]:
         if (work != "sparse" or "stablehlo.scatter" not in text) and jax.__version_info__ < (0, 11):
             options["xla_cpu_use_fusion_emitters"] = False
         # YNNPACK's sums over a leading axis are up to a hundred times slower than XLA's own.
-        if _has_option(*_ONLY_PRODUCTS):
+        if has_option(*_ONLY_PRODUCTS):
             options.update([_ONLY_PRODUCTS])
         if f"@{fusion.NAME}" in text and _keeps_barriers():
             options["xla_disable_hlo_passes"] += f",{_AGAINST_FUSION}"
@@ -118,16 +118,6 @@ def _keeps_barriers() -> bool:
     except (jax.errors.JaxRuntimeError, ValueError):
         return False
     return "opt-barrier" in (compiled.as_text() or "")
-
-
-@cache
-def _has_option(name: str, value: str) -> bool:
-    """Whether this XLA knows an experimental option."""
-    try:
-        jax.jit(lambda: ()).lower().compile({name: value})
-    except (jax.errors.JaxRuntimeError, ValueError):
-        return False
-    return True
 
 
 def trace(function: Callable[..., Any], *args: Any, keep_unused: bool = False) -> Any:

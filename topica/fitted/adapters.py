@@ -49,7 +49,7 @@ def adapt(
     pair = adapter(sites) if adapter else tuple(sites[name] for name in DEFAULT_SITES)
     if not isinstance(pair, tuple) or len(pair) != 2:
         raise TypeError("an adapter must return the pair (topic_word, doc_topic)")
-    topics, shares = (np.asarray(x, float) for x in pair)
+    topics, shares = (np.array(x, float) for x in pair)  # copies, which are then scaled in place
     if topics.ndim != 2 or shares.ndim != 2 or shares.shape[1] != len(topics):
         raise ValueError(
             "an adapter must return shapes (topics, words) and (documents, topics), not "
@@ -62,7 +62,8 @@ def adapt(
             "topic_word and doc_topic must not be negative; if they are logits, name their "
             "softmax so with numpyro.deterministic"
         )
-    return _normalised(topics), _normalised(shares * topics.sum(1))
+    shares *= topics.sum(1)
+    return _normalised(topics), _normalised(shares)
 
 
 def adapt_all(
@@ -85,6 +86,6 @@ def adapt_all(
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
     total = weights.sum(1, keepdims=True)
-    return np.divide(
-        weights, total, out=np.full_like(weights, 1 / weights.shape[1]), where=total != 0
-    )
+    weights /= np.where(total == 0, 1, total)
+    weights[total[:, 0] == 0] = 1 / weights.shape[1]
+    return weights

@@ -82,14 +82,15 @@ def _run(
     init: Any,
     earlier: Record | None = None,
     checkpoint: Checkpoint | None = None,
+    as_start: bool = False,
 ) -> Any:
-    """A fit that serves as another's start is given its place in that one's `checkpoint`."""
+    """A fit that serves `as_start` of another is given its place in that one's `checkpoint`."""
     hosts.start_back_end()
     traced = _trace(model, corpus, earlier)
     task, plan = guard.confirm(traced.task, traced.plan, traced.data, traced.rows.metadata)
     traced = dataclasses.replace(traced, task=task, plan=plan)
     with hosts.taking_part(hosts.devices_for(traced.plan, options.devices)):
-        return _fit_traced(traced, options, init, earlier, checkpoint)
+        return _fit_traced(traced, options, init, earlier, checkpoint, as_start)
 
 
 def _fit_traced(
@@ -98,6 +99,7 @@ def _fit_traced(
     init: Any,
     earlier: Record | None,
     checkpoint: Checkpoint | None,
+    as_start: bool,
 ) -> Any:
     model, plan, data = traced.model, traced.plan, traced.data
     driver.check(plan, data, options, model.num_topics)
@@ -129,7 +131,8 @@ def _fit_traced(
         if earlier is not None:
             record = _add_earlier(record, earlier, data.seen)
         fitted = model.result_type(record, model, options)
-        _keep_statistics(fitted, traced, options)
+        if not as_start:
+            _keep_statistics(fitted, traced, options)
     fitted._fitted_as = float_type(), plan.structure.identity
     return fitted
 
@@ -193,7 +196,7 @@ def _fit_simpler(
 ) -> Topics:
     """A simpler model's fit, to start from. It need not converge, so it does not warn."""
     shared = {name: getattr(options, name) for name in ("batch_size", "progress", "devices")}
-    simpler = _run(model, corpus, Options("svi", **shared), None, checkpoint=checkpoint)
+    simpler = _run(model, corpus, Options("svi", **shared), None, None, checkpoint, as_start=True)
     if simpler._record.stop is Stop.INTERRUPTED:
         raise KeyboardInterrupt
     return simpler

@@ -1,6 +1,8 @@
 """The jax.numpy draws. `dispatch` says what each computes."""
 
+import math
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import jax
@@ -26,26 +28,26 @@ def draw_topics(
     docs, words, values = _slots(counts, group)
     whole = jnp.floor(values)
     whole += jax.random.uniform(rounding, values.shape, values.dtype) < values - whole
-
-    def weigh(slots: Array) -> Array:
-        return kernel._take(shares, docs[slots]) * kernel._take(table, words[slots])
+    binned = _in_bins(shares), _in_bins(table)
 
     def draw_tokens(step: Array, slots: Array, used: Array, into: Tallies) -> Tallies:
-        weights = weigh(slots)
-        # A parallel running sum may rise by rounding at a topic without weight.
-        sums = jnp.where(weights != 0, weights.cumsum(1), 0)
-        total = sums.max(1)
-        uniform = jax.random.uniform(jax.random.fold_in(token_key, step), used.shape, total.dtype)
-        chosen = (sums > (uniform * total)[:, None]).argmax(1)
+        """First a bin of topics and then one in it, so that no token needs a running sum of K."""
+        doc, word = docs[slots], words[slots]
+        uniform = jax.random.uniform(
+            jax.random.fold_in(token_key, step), (2, len(slots)), shares.dtype
+        )
+        bins = (kernel._take(binned[0], doc) * kernel._take(binned[1], word)).sum(2)
+        first, total = _choose(bins, uniform[0])
+        second = _choose(binned[0][doc, first] * binned[1][word, first], uniform[1])[0]
         # Spare tokens go out of range, where they are dropped without contending for one cell.
-        chosen = jnp.where(used, chosen, size)
+        chosen = jnp.where(used, first * binned[0].shape[2] + second, size)
         return (
-            into[0].at[docs[slots], chosen].add(_one_if_valid(total), mode="drop"),
-            into[1].at[words[slots], chosen].add(1, mode="drop"),
+            into[0].at[doc, chosen].add(_one_if_valid(total), mode="drop"),
+            into[1].at[word, chosen].add(1, mode="drop"),
         )
 
     def draw_many(step: Array, slots: Array, used: Array, into: Tallies) -> Tallies:
-        weights = weigh(slots)
+        weights = kernel._take(shares, docs[slots]) * kernel._take(table, words[slots])
         valid = jnp.where(used, _one_if_valid(weights.sum(1)), 0)[:, None]
         tokens = jax.random.multinomial(
             jax.random.fold_in(many_key, step),
@@ -55,7 +57,7 @@ def draw_topics(
         )
         return into[0].at[docs[slots]].add(valid * tokens), into[1].at[words[slots]].add(tokens)
 
-    elements = 2**18 if jax.default_backend() == "cpu" else 2**26
+    elements = 2**18 if jax.default_backend() == "cpu" else 2**28
     chunk = max(256, min(elements // size, len(values) // 4))
     tallies = jnp.zeros_like(shares), jnp.zeros_like(table)
     tallies = _over_repeats(jnp.where(whole > MANY, 0, whole), chunk, draw_tokens, tallies)
@@ -77,6 +79,21 @@ def log_gamma_draw(key: Array, shape: Array) -> Array:
         draw = jnp.where(log_uniform <= 3 * d * rest, 3 * log, draw)
     draw += jnp.log(d) + jnp.where(shape < 1, logs[0] / shape, 0)
     return jnp.where(shape > 0, draw, jnp.log(shape))
+
+
+def _in_bins(rows: Array) -> Array:
+    """From (n, K) to about (n, sqrt(K), sqrt(K)), padded with zeros."""
+    width = math.isqrt(rows.shape[1] - 1) + 1
+    return jnp.pad(rows, ((0, 0), (0, -rows.shape[1] % width))).reshape(len(rows), -1, width)
+
+
+def _choose(weights: Array, uniform: Array) -> tuple[Array, Array]:
+    """A column of each row, in proportion to the weights, and the row's total."""
+    sums = list(accumulate(jnp.unstack(weights, axis=1)))
+    level = uniform * sums[-1]
+    # Rounding may lift the level to the total, which must not choose a later column of no weight.
+    passed = [(x <= level) & (x < sums[-1]) for x in sums]
+    return sum(passed, jnp.zeros(len(weights), jnp.int32)), sums[-1]
 
 
 def _slots(counts: SparseCounts, group: Array | None) -> tuple[Array, Array, Array]:

@@ -1,6 +1,6 @@
 """Laying a block out on an accelerator, so that its host only copies the CSR arrays."""
 
-from functools import partial
+from functools import cache
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ from jax import Array
 from jax.scipy.special import gammaln
 from scipy import sparse
 
+from topica.likelihoods.compiler import shared_options
 from topica.likelihoods.layout import Layout, SparseCounts, owners
 
 MOST_SLOTS = 2**30  # so that places fit 32 bits
@@ -24,14 +25,14 @@ def pack_on(
         x[: counts.nnz] for x in (counts.indices, counts.data)
     )
     arrays = counts.indptr.astype(np.int32), words, values, layout.head_words
-    return _pack(*jax.device_put(arrays, device), counts.shape[1], *layout[1:])  # type: ignore[no-any-return]
+    return _compiled()(*jax.device_put(arrays, device), counts.shape[1], *layout[1:])  # type: ignore[no-any-return]
 
 
-@partial(
-    jax.jit,
-    static_argnums=range(4, 9),
-    compiler_options={"xla_disable_hlo_passes": "constant_folding"},
-)
+@cache
+def _compiled() -> Any:
+    return jax.jit(_pack, static_argnums=range(4, 9), compiler_options=shared_options(False))
+
+
 def _pack(
     starts: Array,
     words: Array,
