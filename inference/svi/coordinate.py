@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from topica.inference.data.schedules import Schedule, Visit
@@ -24,6 +25,7 @@ from topica.inference.svi.state import (
     State,
     mean_gain,
     mean_objective,
+    priors_read,
 )
 from topica.inference.svi.surrogate import learns_start
 from topica.inference.tracing.docs import Block
@@ -235,11 +237,14 @@ class CoordinateAscent(Algorithm):
     def _infer(self, state: State, visit: Visit, limit: int) -> State:
         shared, local, block = state.params.shared, state.params.local[visit.slot], visit.block
         if not self.schedule.keeps_local:
-            # The summary makes the checks: they read all the topics, and would stall the device.
-            first = sites.initializer(self.plan, block, shared, checks=False)
-            local = first(block, shared, np.int32(0))[0]
+            local = self._first_local(block, shared)
         local = infer_local(self.plan, block, shared, local, self.noise, limit)
         return state._replace(params=state.params.replaced(visit.slot, shared, local))
+
+    def _first_local(self, block: Block, shared: Factors) -> Factors:
+        # The summary makes the checks: they read all the topics, and would stall the device.
+        first = sites.initializer(self.plan, block, shared, checks=False)
+        return first(block, shared, np.int32(0))[0]  # type: ignore[no-any-return]
 
     def _restart_documents(self, state: State, visit: Visit) -> State:
         """Infer the documents afresh under the present topics (Hughes, Kim and Sudderth 2015).
@@ -248,7 +253,13 @@ class CoordinateAscent(Algorithm):
         """
         if not (names := self._restarted()):
             return state
-        pairs = zip(state.params.local, self.prior_params({}).local, strict=True)
+        shared, firsts = self.prior_params({})
+        read = [x for n, x in self._learned(shared).items() if priors_read(self.plan, names, [n])]
+        # First values that favour some topics may favour others than the fit now does.
+        if any(np.ptp(x) for x in jax.tree.leaves(sharding.fetch(read)) if x.size):
+            present = state.params.shared
+            firsts = tuple(self._first_local(x, present) for x in self.schedule.blocks())
+        pairs = zip(state.params.local, firsts, strict=True)
         local = tuple(kept | {name: fresh[name] for name in names} for kept, fresh in pairs)
         state = self.without_momentum(state._replace(params=state.params._replace(local=local)))
         for i in range(RESTART_STEPS):

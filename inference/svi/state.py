@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -168,6 +168,8 @@ class Algorithm(ABC):
                 raise ValueError(f"first_values's {name!r} fits no global Gaussian site or param")
             loc = np.asarray(value, loc.dtype).reshape(loc.shape)
             shared[name] = with_loc(shared[name], loc)
+        if priors_read(plan, local, values):
+            local = sites.init_factors(plan, first, shared, self.seed)
         # Minibatches have no momentum to carry them along a ridge, and groups make each pass dear.
         if count > 1 or plan.structure.grouped:
             shared = sites.balance_scales(plan, first, shared, local)
@@ -213,6 +215,12 @@ class Algorithm(ABC):
         for visit in self.schedule.visits(order):
             state, info = self.step(state, visit)
             yield state, [info]
+
+
+def priors_read(plan: Plan, names: Iterable[str], others: Iterable[str]) -> bool:
+    """Whether the prior of any of these sites depends on one of the `others`."""
+    inputs = (plan.structure.inputs(name) for name in names if name in plan.sites)
+    return not frozenset[str]().union(*inputs).isdisjoint(others)
 
 
 def generator(state: Mapping[str, Any]) -> np.random.Generator:

@@ -25,6 +25,19 @@ def test_overlapping_super_topics_are_recovered():
     assert "Super-topics" in fit.report().html
 
 
+@pytest.mark.parametrize("families", [[0, 1, 0, 1], [0, 0, 1, 1], [0, 1, 1, 0]])
+def test_documents_find_their_super_topics_whatever_the_order_of_the_topics(families):
+    """The program's own first values group every other topic, which the start must overrule."""
+    rng, family = np.random.default_rng(0), np.arange(300) % 2
+    shares = rng.gamma(1.0, size=(300, 4)) * (np.array(families) == family[:, None])
+    topics = np.kron(np.eye(4), np.full(5, 0.2))
+    counts = rng.multinomial(80, shares / shares.sum(1, keepdims=True) @ topics)
+    corpus = topica.Corpus.from_matrix(counts, [f"w{j}" for j in range(20)])
+    start = topica.LDA(4).fit(corpus, init=topics, method="svi")
+    fit = topica.PA(4, num_super_topics=2).fit(corpus, init=start, method="svi")
+    assert abs(np.corrcoef(fit.doc_super_topic[:, 0], family)[0, 1]) > 0.98
+
+
 def test_there_are_fewer_super_topics_than_topics():
     with pytest.raises(ValueError, match="num_super_topics"):
         topica.PA(5, num_super_topics=1)
