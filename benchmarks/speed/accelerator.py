@@ -46,9 +46,11 @@ class Job(NamedTuple):
     sweeps: int  # of the sampler, half of them to warm up
     weight: int  # in sharing out the time that is left
     on_host: bool = False
+    whole: bool = False  # one default fit, as a user's first call makes it
 
 
 JOBS = [
+    Job("LDA", 1, 0, 2, whole=True),
     Job("LDA", 1, 100, 6),
     Job("LDA", 1, 100, 3, on_host=True),
     Job("STM", 1, 40, 7),
@@ -217,6 +219,14 @@ class Measurement:
         hooks = {"summarise": summarise, "revive": lambda _, run: run, "Gibbs": sample}
         self._fit(hooks, max_passes=MOST_PASSES)
 
+    def whole(self) -> None:
+        """Everything from the call to `fit` until it returns, with nothing compiled before."""
+        began = time.perf_counter()
+        fit = self.model.fit(self.corpus, progress=False)
+        row = {"steps": len(fit.history), "s to result": time.perf_counter() - began}
+        row["compiling meanwhile"] = sum(self.compiling)
+        self._print("default", row | {"cosine": harness.aligned_cosine(fit.topic_word, self.truth)})
+
     def _fit(self, hooks: dict[str, Callable[[Any, Any], Any]], **options: Any) -> None:
         from topica.inference import driver
 
@@ -302,6 +312,9 @@ def _bandwidth() -> float:
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "The fit did not converge")
     measurement = Measurement(Path(sys.argv[1]), Job(*json.loads(sys.argv[2])))
-    measurement.speeds()
-    if not measurement.job.on_host:
-        measurement.convergence()
+    if measurement.job.whole:
+        measurement.whole()
+    else:
+        measurement.speeds()
+        if not measurement.job.on_host:
+            measurement.convergence()

@@ -80,10 +80,10 @@ def _revive(run: Run, attempts: int) -> tuple[Run, bool]:
         if trial.stop is not Stop.CONVERGED:
             break
         before, after = _starved(run), _starved(trial)
-        has_room |= bool(
-            np.isin(attempt.halves, after).sum() < np.isin(attempt.halves, before).sum()
-        )
-        if len(after) >= len(before):
+        lost = np.isin(attempt.halves, after).sum()
+        has_room |= bool(lost < np.isin(attempt.halves, before).sum())
+        # If every half held while another topic starved, that one may hold in its turn.
+        if len(after) > len(before) or (len(after) == len(before) and lost):
             break
         run, has_room = replace(trial, state=trial.state.counted(revivals=number + 1)), True
         with checkpoint.guarding() if checkpoint else nullcontext():

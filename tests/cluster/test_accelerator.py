@@ -144,3 +144,14 @@ def test_default_batches_grow_with_the_devices(general, one):
 
     assert (size(10**7, 1), size(10**7, 64), size(10**7, 64, 100)) == (one, 64 * one, 100)
     assert size(20_000, 64) == size(20_000, 1)  # or a pass would have too few steps
+
+
+def test_groups_read_from_copies_have_the_same_values_and_gradients(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    rng = np.random.default_rng(0)
+    array, group, weights = rng.random((3, 4)), rng.integers(3, size=50), rng.random((50, 4))
+    rows, back = jax.vjp(lambda x: kernel.rows_of_groups(x, group), jnp.asarray(array))
+    np.testing.assert_allclose(rows, array[group], rtol=1e-6)
+    np.testing.assert_allclose(
+        back(jnp.asarray(weights))[0], np.eye(3)[group].T @ weights, rtol=1e-5
+    )

@@ -244,7 +244,10 @@ class Likelihood(dist.Distribution):
 
     def _totals(self) -> Array:
         """Each topic's sum over the words: (K,), or with groups (documents, K)."""
-        return self._for_each_document(kernel.row_sums(self.topics))
+        totals = kernel.row_sums(self.topics)
+        if self.group is None or totals.ndim != 2 or jnp.ndim(self.group) != 1:
+            return self._for_each_document(totals)
+        return kernel.rows_of_groups(totals, self.group)
 
     def _scaled(self, shares: Array) -> Array:
         """Dividing the shares normalises the topics, at far less cost."""

@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 
-# Trying out kernels takes a GPU minutes, since it runs each on arrays of the corpus's size.
-_WITHOUT_AUTOTUNING = {
-    "xla_gpu_autotune_level": 0,
+# Trying out Triton's kernels takes a GPU minutes, and gains nothing here. cuBLAS's are worth a try:
+# its first choice for a product over all the documents is thirty times slower than its best.
+_BRIEF_AUTOTUNING = {
+    "xla_gpu_autotune_level": 1,
     "xla_gpu_enable_triton_gemm": False,
     "xla_gpu_experimental_enable_fusion_autotuner": False,
 }
@@ -17,7 +18,7 @@ def shared_options(on_cpu: bool) -> dict[str, Any]:
     # Folding a sum over a constant documents x topics prior takes seconds.
     options: dict[str, Any] = {"xla_disable_hlo_passes": "constant_folding"}
     if not on_cpu:
-        options.update(x for x in _WITHOUT_AUTOTUNING.items() if has_option(*x))
+        options.update(x for x in _BRIEF_AUTOTUNING.items() if has_option(*x))
     return options
 
 

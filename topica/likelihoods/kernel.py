@@ -15,6 +15,7 @@ from jax import Array, lax
 from topica.likelihoods.layout import SparseCounts
 
 Term = Callable[[Array, Array], Array] | None
+MOST_COPIES = 512
 # Word and row numbers come from a valid CSR matrix.
 _CHECKED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -247,6 +248,14 @@ def row_sums(array: Array) -> Array:
 
 
 row_sums.defjvp(lambda primals, tangents: (row_sums(*primals), tangents[0].sum(-1)))
+
+
+def rows_of_groups(array: Array, group: Array) -> Array:
+    """`array[group]`. An accelerator reads copies, or the gradient would queue on a few rows."""
+    copies = min(MOST_COPIES, len(group) // len(array))
+    if copies < 2 or jax.default_backend() == "cpu":
+        return array[group]
+    return jnp.broadcast_to(array, (copies, *array.shape))[jnp.arange(len(group)) % copies, group]
 
 
 def _into_words(
