@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
-# Trying out Triton's kernels takes a GPU minutes, and gains nothing here. cuBLAS's are worth a try:
-# its first choice for a product over all the documents is thirty times slower than its best.
+# Timing Triton's kernels makes a GPU's compiling many times slower. cuBLAS's must be timed: its
+# first choice for a product over all the documents is some thirty times slower than its best.
 _BRIEF_AUTOTUNING = {
     "xla_gpu_autotune_level": 1,
     "xla_gpu_enable_triton_gemm": False,
