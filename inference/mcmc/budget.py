@@ -119,4 +119,7 @@ def _work(sweep: Sweep, data: Data) -> float:
     table *= 1 if data.groups is None else len(np.unique(data.groups))
     gradients = HMC_GRADIENTS * len(moved & plan.feeding("topics"))
     numbers = table * (gradients + 1) + plan.structure.num_shares * data.num_docs
+    for pairs in data.links.values():  # partners take turns, about a third as many as each has
+        turns = pairs.nnz / data.num_docs / 3
+        numbers += pairs.nnz * plan.structure.num_shares * int(turns + HMC_GRADIENTS)
     return float(data.counts.nnz + numbers / NUMBERS_PER_NONZERO)
