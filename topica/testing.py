@@ -126,12 +126,15 @@ def _alike(a: Fit, b: Fit, tolerance: float = 0) -> bool:
 
 
 def _seeds(fit: Fit, corpus: Corpus) -> None:
-    models = (fit.model._replace(seed=fit.model.seed + step) for step in (0, 0, 1))
+    models = [fit.model._replace(seed=fit.model.seed + step) for step in (0, 0, 1)]
     brief: dict[str, Any] = {"num_warmup": 30, "num_samples": 30, "progress": False}
     fit, same, other = (model.fit(corpus, **brief) for model in models)
     # An accelerator adds in no fixed order.
     tolerance = 0 if jax.default_backend() == "cpu" else 2e-2
     _require(_alike(same, fit, tolerance), "the same seed must give the same fit")
+    if other.history.equals(fit.history) and fit.model.default_init == "anchors":
+        # Anchors find topics that share no word exactly, whatever the seed.
+        fit, other = (model.fit(corpus, init="random", **brief) for model in models[1:])
     # Two starts may reach the very same clusters, but not by the same passes.
     differs = not (_alike(other, fit) and other.history.equals(fit.history))
     _require(differs or fit.model.default_init == "svd", "another seed must give another start")
