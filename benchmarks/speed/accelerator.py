@@ -216,7 +216,7 @@ class Measurement:
             self._print_fit("gibbs", run, self.job.sweeps, start, _settled(values, times))
             raise _Enough
 
-        hooks = {"summarise": summarise, "revive": lambda _, run: run, "Gibbs": sample}
+        hooks = {"summarise": summarise, "revive_for_sampler": lambda _, run: run, "Gibbs": sample}
         self._fit(hooks, max_passes=MOST_PASSES)
 
     def whole(self) -> None:
