@@ -85,8 +85,9 @@ def step(
 
     start = position, first, jnp.zeros_like(position)
     proposal, last, bend = lax.fori_loop(-warming.astype(int), leapfrogs + 1, leapfrog, start)
-    pairs = zip(terms(proposal), terms(position), strict=True)
-    gain = pooled(sum(by_row(new - old) for new, old in pairs))
+    # Side by side, XLA would write the difference over an input, and then not vectorise it.
+    pairs = lax.map(terms, jnp.stack([proposal, position]))
+    gain = pooled(sum(by_row(x[0] - x[1]) for x in pairs))
     gain += by_row((first - last) * (first + last)) / 2
     near = by_row(jnp.abs(proposal - position) > reach) == 0
     acceptance = jnp.where(near & jnp.isfinite(gain), jnp.exp(jnp.minimum(gain, 0)), 0)

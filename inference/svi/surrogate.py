@@ -25,6 +25,7 @@ from topica.inference.runtime import sharding
 from topica.inference.svi import hierarchy, views
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.expansion import expand
+from topica.inference.tracing.links import COPY
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Values, log_prob, unwrap
 from topica.likelihoods import kernel
@@ -239,6 +240,7 @@ class Surrogate:
 
         The K points mean + (corner - mean) / sqrt(total + 1), weighted by the mean, lie on the
         simplex and have the Dirichlet's mean and covariance, so a Gaussian outcome is exact.
+        Links read both their documents at the mean, as in Chang and Blei (2010).
         """
         plan = self.plan
         readers = [
@@ -250,11 +252,14 @@ class Surrogate:
         total = concentration.sum(1, keepdims=True)
         mean, reach = concentration / total, jax.lax.rsqrt(total + 1)
 
-        def at(corner: Array) -> Any:
-            trace = self.trace({name: mean + reach * (corner - mean)}, raw)
-            return sum(log_prob(site, trace[site.name]) for site in readers)
+        def at(shares: Array, linked: bool) -> Array:
+            trace = self.trace({name: shares}, raw)
+            sites = [site for site in readers if (site.name + COPY in plan.copies) == linked]
+            return sum((log_prob(x, trace[x.name]) for x in sites), jnp.zeros_like(self.present))
 
-        return (mean.T * jax.vmap(at)(jnp.eye(mean.shape[1]))).sum(0)
+        corners = jnp.eye(mean.shape[1])
+        spread = jax.vmap(lambda corner: at(mean + reach * (corner - mean), False))(corners)
+        return (mean.T * spread).sum(0) + (at(mean, True) if plan.copies else 0)
 
 
 def learns_start(plan: Plan) -> bool:
