@@ -22,6 +22,7 @@ from topica.components import (
 )
 
 DRAWS = 200
+CLEAR = 3  # standard errors, beyond which the heavy-tailed prior hardly shrinks a contrast
 MAX_NUMERIC_GROUPS = 10
 LARGEST = 20.0  # change to a logit, so that a draw from far in the prior's tail cannot overflow
 
@@ -142,6 +143,12 @@ class ContentFit(Fit):
             for code in codes
         ]
         errors = interval_columns(ratio[words], draws=logs[0] - logs[1])
+        if not (np.abs(ratio[words]) > CLEAR * errors["se"]).any():
+            warn(
+                f"No word of topic {row} differs between these groups by {CLEAR} standard errors. "
+                "With so little evidence the prior shrinks log_ratio, often to a third of a true "
+                "difference, and many of the words may be chance. Report the intervals."
+            )
         return table.iloc[words].assign(**{name: errors[name] for name in ("se", "lower", "upper")})
 
     def _by_group(self, codes: Any, topics: int | slice) -> np.ndarray:

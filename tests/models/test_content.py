@@ -7,6 +7,7 @@ import pytest
 import topica
 from tests.models.planted_council import matched, with_metadata
 from tests.roster import MIXED
+from topica.datasets import council
 
 
 @pytest.fixture(scope="module", params=["STM", "SAGE"])
@@ -14,6 +15,7 @@ def fit(request, statements):
     return getattr(topica, request.param)(6, content="party", seed=1).fit(statements.corpus)
 
 
+@pytest.mark.filterwarnings("error:No word of topic")
 def test_each_party_s_frame_words_lead_its_side_of_each_topic(fit, statements):
     ratios = []
     for planted, topic in enumerate(matched(statements, fit)):
@@ -24,6 +26,14 @@ def test_each_party_s_frame_words_lead_its_side_of_each_topic(fit, statements):
         )
         ratios += contrast["log_ratio"].abs().tolist()
     assert np.mean(ratios) == pytest.approx(np.log(9), rel=0.15)  # the planted odds
+
+
+def test_contrasts_that_the_prior_has_shrunk_say_so():
+    scarce = council(400, 1, hard=True)  # a frame word occurs some 14 times, at odds of 3 to 1
+    fit = topica.STM(6, content="party", seed=1).fit(scarce.corpus)
+    for topic in range(6):
+        with pytest.warns(UserWarning, match=f"No word of topic {topic} differs.*shrinks"):
+            fit.word_contrast(topic, *fit.groups)
 
 
 def test_svi_leaves_the_scales_to_a_sampler_and_so_keeps_the_frames(statements):
