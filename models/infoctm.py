@@ -9,7 +9,7 @@ import numpy as np
 import numpyro
 from jax import Array
 
-from topica import Admixture, Corpus, Docs, Model
+from topica import Admixture, Corpus, Docs, Fit, Model
 from topica.components import (
     WordVectors,
     check_positive,
@@ -17,8 +17,16 @@ from topica.components import (
     dirichlet_shares,
     gamma_topics,
     normalised,
+    warn,
 )
-from topica.models.shared.dictionary import Pairs, TranslatedLDA, columns, matched, word_pairs
+from topica.models.shared.dictionary import (
+    Pairs,
+    TranslatedLDA,
+    columns,
+    count_aligned,
+    matched,
+    word_pairs,
+)
 
 NEGATIVES = 64  # words of the other language, with which each word is contrasted
 
@@ -149,6 +157,19 @@ class InfoCTM(Model):
             "eta": check_prior("eta", eta),
         }
         super().__init__(infoctm, num_topics, seed=seed, settings=settings)
+
+    def fit(self, corpus: Any, **options: Any) -> Fit:
+        """As `Model.fit`, for a dict of two corpora. It warns if their topics are out of line."""
+        fit = super().fit(corpus, **options)
+        docs, size = fit.fitted_docs, fit.num_topics
+        pairs = columns(fit.model.settings["dictionary"], docs.factor("corpus").levels, docs.find)
+        if (count := count_aligned(fit.topic_word, pairs)) <= size / 2:
+            warn(
+                f"By the dictionary, only {count} of {size} topics have the same theme in both "
+                "languages. The alignment term cannot reorder topics, so keep the default init; "
+                "or give a fuller dictionary, or fit fewer topics."
+            )
+        return fit
 
     def default_init(self, num_topics: int, seed: int) -> Model:
         return TranslatedLDA(num_topics, self.settings["dictionary"], seed)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
+import harness
 import topica
 from libraries.worker import Arrays, Record
 from scorecard import real_data as d
@@ -81,23 +82,22 @@ def linked_posts(root: Path, smoke: bool) -> Data:
 
 
 def paired_news(root: Path, smoke: bool) -> Data:
-    """The corpora have no translations, so a pair is two articles of one class."""
+    """The corpora have no translations, so a pair is two articles of one class.
+
+    Further pairs are held out, less the words that the fitted ones lack.
+    """
     sides = [d._load(root / "ecnews_en_zh" / language, smoke) for language in ("en", "zh")]
     places = []
     for side in sides:
         table = side.metadata[["label"]].assign(row=np.arange(len(side.metadata)))
         table = table[side.counts.getnnz(1) > 0].sample(frac=1, random_state=0)
         places.append(table.assign(rank=table.groupby("label").cumcount()))
-    pairs = pd.merge(*places, on=["label", "rank"]).query(f"rank < {FEW_DOCS // 2}")
-    a, b = (
-        Data(side.counts[pairs[column]], side.vocabulary)
-        for side, column in zip(sides, ["row_x", "row_y"], strict=True)
-    )
-    counts, arrays = (
-        sparse.hstack([a.counts, b.counts], "csr"),
-        {"first": np.array(len(a.vocabulary))},
-    )
-    return Data(counts, a.vocabulary + b.vocabulary, None, arrays, (a, b))
+    pairs = pd.merge(*places, on=["label", "rank"]).query(f"rank < {FEW_DOCS * 5 // 8}")
+    (a, b), test = sides, (pairs["rank"] % 5 == 4).to_numpy()
+    counts = sparse.hstack([a.counts[pairs["row_x"]], b.counts[pairs["row_y"]]], "csr")
+    held_out = sparse.csr_matrix(counts[test].multiply(counts[~test].getnnz(0) > 0))
+    arrays = {"first": np.array(len(a.vocabulary))}
+    return Data(counts[~test], a.vocabulary + b.vocabulary, None, arrays, held_out)
 
 
 def embedded_queries(root: Path, smoke: bool) -> Data:
@@ -137,9 +137,12 @@ def ranked(data: Data, fit: Arrays) -> Record:
 
 
 def in_both_languages(data: Data, fit: Arrays) -> Record:
-    halves = np.split(fit["topic_word"], [int(data.arrays["first"])], axis=1)
-    a, b = (d.coherent(x, {"topic_word": y}) for x, y in zip(data.key, halves, strict=True))
-    return {name: (a[name] + b[name]) / 2 for name in a}
+    """The mean of the languages' scores. Perplexity is of each article given half its words."""
+    first, scores = int(data.arrays["first"]), []
+    for span in slice(first), slice(first, None):
+        given = fit["topic_word"][:, span], data.vocabulary[span], data.counts[:, span]
+        scores.append(harness.score(*given, data.key[:, span]))
+    return {name: (scores[0][name] + scores[1][name]) / 2 for name in scores[0]}
 
 
 def clustered(data: Data, fit: Arrays) -> Record:

@@ -58,7 +58,6 @@ RUST_INFOCTM = Side("rust", 1, 1, {"batch_size": 2000, "lr": 0.02})
 RUST_DETM = Side("rust", 1, settings={"batch_size": 100, "hidden_size": 100, "eta_hidden_size": 50})
 SPARE = {"num_residual_topics": 2}
 DEBATES = {"author": "author", "debate": "debate", "log_counts": True}
-UNALIGNED = Side("topica", 1, settings={"alignment": 0})
 LABELS, OUTCOME, AUTHORS = ({name: name} for name in ("labels", "outcome", "authors"))
 
 JOBS = {
@@ -88,7 +87,7 @@ JOBS = {
     "gsdmm": Job("GSDMM", [RUST], {}, 150, d.tweets, d.clustered),
     "wordfish": Job("Wordfish", [RUST], {"author": "doc_id"}, None, d.irish, d.against_quanteda),
     "etm": Job("ETM", [Side("rust", 1, 5)], {}, 20, d.news, d.coherent, 1),
-    "infoctm": Job("InfoCTM", [UNALIGNED, RUST_INFOCTM], {}, 20, d.bilingual_news, d.transfer, 1),
+    "infoctm": Job("InfoCTM", [RUST_INFOCTM], {}, 20, d.bilingual_news, d.transfer, 1),
     "tbip": senate("TBIP", [Side("rust", 1, 7, scale_to=150)], 3),
     "ideal-point": senate("IdealPointTM", [], 1),
     "stbs": senate("STBS", [], 1),

@@ -66,6 +66,15 @@ def matched(given: Pairs, corpus: Corpus, embeddings: Mapping[str, WordVectors])
     return pairs
 
 
+def count_aligned(topic_word: np.ndarray, pairs: np.ndarray) -> int:
+    """The topics that keep their numbers, if the languages' are matched one to one by `pairs`."""
+    from scipy.optimize import linear_sum_assignment
+
+    a, b = (np.sqrt(topic_word[:, words]) for words in pairs.T)
+    partners = linear_sum_assignment(a @ b.T, maximize=True)[1]
+    return int((partners == np.arange(len(partners))).sum())
+
+
 class TranslatedLDA(Model):
     """A start: LDA on one language, whose topics pass through the dictionary to the other.
 

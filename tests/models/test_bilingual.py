@@ -23,6 +23,7 @@ def fit(data, corpora):
     return topica.InfoCTM(6, dictionary=data["es"].glossary, seed=1).fit(corpora)
 
 
+@pytest.mark.filterwarnings("error:By the dictionary")
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_each_planted_topic_has_one_number_in_both_languages(data, corpora, fit, seed):
     if seed != 1:
@@ -33,6 +34,12 @@ def test_each_planted_topic_has_one_number_in_both_languages(data, corpora, fit,
     assert en.argmax(1).tolist() == es.argmax(1).tolist()
     assert len(set(en.argmax(1))) == 6
     assert min(*en.max(1), *es.max(1)) > 0.9
+
+
+def test_topics_that_are_out_of_line_are_not_passed_off_as_shared(data, corpora, fit):
+    start = np.hstack([fit["en"].topic_word, fit["es"].topic_word[[1, 2, 3, 0, 4, 5]]])
+    with pytest.warns(UserWarning, match="only 2 of 6 topics have the same theme"):
+        topica.InfoCTM(6, dictionary=data["es"].glossary).fit(corpora, init=start)
 
 
 def test_a_side_is_an_ordinary_fit(fit, corpora):
