@@ -21,12 +21,13 @@ class Pairs:
     def ends(self, rows: np.ndarray, size: int) -> Ends:
         """For a shard of `size` rows, the first of which are the corpus's `rows`."""
         part, ends = self.matrix[rows].tocoo(), Ends.empty(self.capacity, size)
-        used = slice(part.nnz)
-        ends.row[used, 0], ends.other[used], ends.present[used] = part.row, part.col, True
-        ends.linked[used] = part.data == LINKED
-        ends.own[used] = self.matrix.shape[1] if self.new else rows[part.row]
         if not self.new:
             ends.turn[: len(rows)], ends.num_turns[:] = self.turns[rows], self.turns.max() + 1
+        used, order = slice(part.nnz), np.argsort(ends.turn[part.row], kind="stable")
+        row, other, kind = part.row[order], part.col[order], part.data[order]
+        ends.row[used, 0], ends.other[used], ends.present[used] = row, other, True
+        ends.linked[used] = kind == LINKED
+        ends.own[used] = self.matrix.shape[1] if self.new else rows[row]
         return ends
 
     @cached_property

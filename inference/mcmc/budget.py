@@ -119,7 +119,6 @@ def _work(sweep: Sweep, data: Data) -> float:
     table *= 1 if data.groups is None else len(np.unique(data.groups))
     gradients = HMC_GRADIENTS * len(moved & plan.feeding("topics"))
     numbers = table * (gradients + 1) + plan.structure.num_shares * data.num_docs
-    for pairs in data.links.values():  # partners take turns, about a third as many as each has
-        turns = pairs.nnz / data.num_docs / 3
-        numbers += pairs.nnz * plan.structure.num_shares * int(turns + HMC_GRADIENTS)
+    links = sum(pairs.nnz for pairs in data.links.values())
+    numbers += links * plan.structure.num_shares * 2 * HMC_GRADIENTS  # each reads two documents
     return float(data.counts.nnz + numbers / NUMBERS_PER_NONZERO)

@@ -19,6 +19,7 @@ from topica.inference.svi import hierarchy, views
 from topica.inference.svi.surrogate import FACTOR_FLOOR
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.expansion import expand
+from topica.inference.tracing.links import COPY
 from topica.inference.tracing.plan import GAMMAS
 from topica.inference.tracing.program import Site, Trace, Values, log_prob, unwrap
 from topica.likelihoods import dispatch
@@ -202,16 +203,17 @@ class Conditionals:
             terms += self._words(counts, self.likelihood(trace), {name: value})
         return terms
 
-    def outcomes(self, name: str, logs: Array) -> Array:
-        """The log density of the observed sites that read a local conjugate one, (n,)."""
-        plan, trace = self.plan, self.trace(**{name: logs})
-        readers = [
-            site
+    def gain(self, name: str, logs: Array, links: bool) -> Array:
+        """Of a move of a local conjugate site, (n,): in the links that read it, or else in the
+        other observed sites that do."""
+        plan, new, old = self.plan, self.trace(**{name: logs}), self.trace()
+        gains = (
+            log_prob(site, new[other]) - log_prob(site, old[other])
             for other, site in plan.sites.items()
             if site.kind == "observed" and other not in {*plan.words, *plan.views}
-            if name in plan.structure.inputs(other)
-        ]
-        return sum(log_prob(site, trace[site.name]) for site in readers)  # type: ignore[return-value]
+            if name in plan.structure.inputs(other) and (other + COPY in plan.copies) == links
+        )
+        return sum(gains, jnp.zeros_like(self.present))
 
     def _words(self, counts: Counts, fn: Any, changed: Values) -> list[Array]:
         """The likelihood's summands that depend on the one site that `changed`, or else all."""

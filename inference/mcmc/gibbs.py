@@ -25,6 +25,7 @@ from topica.inference.tracing.links import Ends
 from topica.likelihoods import dispatch
 
 GLOBAL_EVERY = 3  # sweeps between HMC steps on global sites: the counts change more slowly still
+WINDOWS = 16  # into which the links are cut, so that a turn reads little more than its own
 REACH = 6.0  # of a step on a log scale; far beyond it, a density is all rounding error
 
 
@@ -133,30 +134,43 @@ class _Sweeper:
             given.position[name] = logs
             return posterior.mean()
         chance = jax.random.uniform(self._key(f"{name}/accept", True), given.present.shape)
-        turns, num_turns = self._turns(name)
+        gain = given.gain(name, logs, links=False)
+        if self.sweep.is_linked(name):
+            moved = self._move_in_turns(name, logs, jnp.log(chance) - gain)
+        else:
+            moved = chance < jnp.exp(gain)
+            given.position[name] = jnp.where(moved[:, None], logs, given.position[name])
+        self.acceptance[name] = self._mean_over_documents(moved)
+        return jnp.exp(given.position[name])
 
-        def move(turn: Any, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            now = Conditionals(self.sweep, given.block, carry[0])
-            gain = now.outcomes(name, logs) - now.outcomes(name, now.position[name])
-            accepted = (chance < jnp.exp(gain)) & (turns == turn)
+    def _move_in_turns(self, name: str, logs: Array, bar: Array) -> Array:
+        """Move the documents whose links gain more than `bar`, and return which those were."""
+        block, (key, ends) = self.given.block, self._ends()
+        starts, size = ends.starts(), -(-len(ends.own) // WINDOWS)
+
+        def move(turn: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
+            first, last = starts[turn], starts[turn + 1]
+
+            def add(i: Array, total: Array) -> Array:
+                covariates = block.covariates | {key: ends.window(first + i * size, last, size)}
+                part = Conditionals(self.sweep, block._replace(covariates=covariates), carry[0])
+                return total + part.gain(name, logs, links=True)
+
+            gain = lax.fori_loop(0, (last - first + size - 1) // size, add, jnp.zeros_like(bar))
+            accepted = (gain > bar) & (ends.turn == turn)
+            now = Conditionals(self.sweep, block, carry[0])
             now.position[name] = jnp.where(accepted[:, None], logs, now.position[name])
             now.share_values()
             return now.position, carry[1] | accepted
 
-        first = given.position, jnp.zeros(len(chance), bool)
-        linked = self.sweep.is_linked(name)
-        given.position, moved = (
-            lax.fori_loop(0, num_turns, move, first) if linked else move(0, first)
-        )
-        self.acceptance[name] = self._mean_over_documents(moved)
-        return jnp.exp(given.position[name])
+        before = self.given.position, jnp.zeros(len(bar), bool)
+        self.given.position, moved = lax.fori_loop(0, ends.num_turns[0], move, before)
+        return moved  # type: ignore[no-any-return]
 
-    def _turns(self, name: str) -> tuple[Any, Any]:
-        """Each document's turn to move this site, and their number. Partners never share one."""
-        if not self.sweep.is_linked(name):
-            return 0, 1
-        (ends,) = (x for x in self.given.block.covariates.values() if isinstance(x, Ends))
-        return ends.turn, ends.num_turns[0]
+    def _ends(self) -> tuple[str, Ends]:
+        """The block's links, and their key among its covariates."""
+        (found,) = (x for x in self.given.block.covariates.items() if isinstance(x[1], Ends))
+        return found
 
     def _hmc(self, name: str, counts: Counts, evidence: Evidence | None = None) -> None:
         local, given = self.sites[name].local, self.given
@@ -170,8 +184,9 @@ class _Sweeper:
             *new, acceptance = step(*now, *schedule)
             acceptance = self._mean_over_documents(acceptance)
             if self.sweep.is_linked(name):  # a trajectory is too dear to repeat for each turn
-                turns, num_turns = self._turns(name)
-                moves = (turns == self.number % num_turns).reshape(-1, *[1] * (now[0].ndim - 1))
+                ends = self._ends()[1]
+                moves = ends.turn == self.number % ends.num_turns[0]
+                moves = moves.reshape(-1, *[1] * (now[0].ndim - 1))
                 new[0] = jnp.where(moves, jnp.asarray(new[0]), now[0])
         else:
 

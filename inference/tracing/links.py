@@ -21,7 +21,7 @@ COPY = "/copy"  # its name, after that of the site that reads it
 
 
 class Ends(NamedTuple):
-    """The ends, in one block, of the observed pairs."""
+    """The ends, in one block, of the observed pairs, in the order of their documents' turns."""
 
     row: Any  # (E, 1) in the block
     own: Any  # (E,) that document's position in the corpus
@@ -36,6 +36,17 @@ class Ends(NamedTuple):
         own, other, linked = np.zeros((3, count), np.int32)
         turns = np.zeros(size, np.int32), np.ones(size, np.int32)
         return Ends(np.zeros((count, 1), np.int32), own, other, linked, own > 0, *turns)
+
+    def starts(self) -> Array:
+        """(n + 1,) where each turn's ends start."""
+        rows, size = self.row[:, 0], len(self.turn)
+        return jnp.searchsorted(jnp.where(self.present, self.turn[rows], size), np.arange(size + 1))
+
+    def window(self, first: Array, last: Array, size: int) -> "Ends":
+        """`size` ends from `first` on, of which those from `last` on are padding."""
+        at = first + jnp.arange(size)
+        row, own, other, linked = (jnp.take(x, at, 0, mode="clip") for x in self[:4])
+        return self._replace(row=row, own=own, other=other, linked=linked, present=at < last)
 
 
 class Links(NamedTuple):
