@@ -87,9 +87,8 @@ def rust(task: Task, record: Record) -> Arrays:
                 model.fit(tokens, lists("labels"), **options)
                 found["predicted"] = np.array(model.labels)[np.argmax(model.transform(new), 1)]
             case "SupervisedLDA":  # it has only the normal family
-                model.fit(
-                    tokens, metadata[task.settings["outcome"]].astype(float).tolist(), **options
-                )
+                outcome = metadata[task.settings["outcome"]].astype(float).tolist()
+                model.fit(tokens, outcome, num_threads=CORES, **options)
                 found["predicted"] = model.predict(new)
             case "AuthorTopic":
                 model.fit(tokens, lists("authors"), **options)

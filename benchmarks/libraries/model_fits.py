@@ -21,6 +21,8 @@ from libraries import annotated_fits
 from libraries.worker import CORES, Arrays, Record, Task, timed
 
 SIDES = ("a", "b")
+# The Rust topica's other models use every core unasked, or have only one thread.
+THREADED = "LDA", "DMR", "SeededLDA", "KeyATM", "BTM", "PA"
 POSITIONS = np.linspace(0, 1, 25)
 
 
@@ -148,9 +150,9 @@ def _rust_call(task: Task, corpus_of: Any) -> tuple[dict[str, Any], list[Any], d
         options[name] = [str(author) for author in column("author")]
     if "time" in settings:
         options["times"] = np.unique(column("time"), return_inverse=True)[1].tolist()
+    if task.model in THREADED:
+        settings.setdefault("num_threads", CORES)
     match task.model:
-        case "LDA" | "DMR" | "SeededLDA":  # most of its other models use every core unasked
-            settings.setdefault("num_threads", CORES)
         case "HLDA":
             options["num_threads"] = settings.pop("num_threads", CORES)
         case "NMF":

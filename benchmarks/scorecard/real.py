@@ -80,7 +80,7 @@ JOBS = {
     "key-atm-banking": Job("KeyATM", [RUST], SPARE, None, d.keyworded_queries, d.classified),
     "topics-over-time": Job("TopicsOverTime", [RUST], {"time": "day"}, data=d.few_blogs),
     "pa": Job("PA", [RUST], {"num_super_topics": 3}, data=d.few_blogs),
-    "sts": Job("STS", [RUST], {"sentiment": "rating"}, data=d.few_blogs),
+    "sts": Job("STS", [RUST], {"sentiment": "rating"}, data=d.few_words),
     "detm": Job("DETM", [RUST_DETM], {"time": "span"}, data=d.few_blogs, quality=d.by_slice),
     "wordshoal": Job("Wordshoal", [RUST], DEBATES, None, d.senate_debates, d.against_votes),
     "btm": Job("BTM", [RUST], {}, 100, d.tweets, d.clustered),

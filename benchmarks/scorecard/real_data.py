@@ -19,7 +19,7 @@ from libraries.worker import Arrays, Record
 from topica.analysis.held_out import halves
 
 SMOKE_DOCS, SMOKE_WORDS = 900, 300
-NUM_SPANS = 6
+NUM_SPANS, FEW_WORDS = 6, 600
 NUM_DEBATES, DEBATE_WORDS = 30, 2000
 KEYWORDS = {
     "economy": ["economi", "tax", "financi"],
@@ -72,6 +72,15 @@ def few_blogs(root: Path, smoke: bool) -> Data:
     return replace(data, counts=counts, metadata=data.metadata[::6], arrays={"vectors": vectors})
 
 
+def few_words(root: Path, smoke: bool) -> Data:
+    """The posts of `few_blogs`, over their commonest words."""
+    data = few_blogs(root, smoke)
+    columns = np.sort(np.argsort(-data.counts.getnnz(0), kind="stable")[:FEW_WORDS])
+    words = [data.vocabulary[j] for j in columns]
+    held_out = Data(data.key.counts[:, columns], words)
+    return Data(data.counts[:, columns], words, data.metadata, key=held_out)
+
+
 def _leading_axes(matrix: Any) -> np.ndarray:
     """Each row on 50 axes, at length 1."""
     rows = TruncatedSVD(50, random_state=0).fit_transform(matrix)
@@ -86,7 +95,7 @@ def keyworded_posts(root: Path, smoke: bool) -> Data:
 def keyworded_queries(root: Path, smoke: bool) -> Data:
     table = pd.read_csv(root / "banking77" / "docs.csv.gz")
     corpus = topica.Corpus.from_dataframe(table[:: 10 if smoke else 1], stopwords=None, min_df=3)
-    return _keyworded(sparse.csr_matrix(corpus.counts), corpus.vocabulary, corpus.metadata, 3)
+    return _keyworded(sparse.csr_matrix(corpus.counts), corpus.vocabulary, corpus.metadata, 8)
 
 
 def _keyworded(counts: Any, vocabulary: list[str], metadata: pd.DataFrame, step: int) -> Data:

@@ -75,11 +75,16 @@ def test_bad_embeddings(planted, monkeypatch):
         topica.ContextualTM(2, embeddings="a/model").fit(topica.Corpus.from_texts(["oak", "cod"]))
 
 
-def test_a_real_encoder_places_texts_that_share_no_word_with_the_fit(tmp_path):
+@pytest.fixture
+def pets_and_food():
     pytest.importorskip("sentence_transformers", reason="needs the extra topica-jax[embeddings]")
     themes = [("dog", "cat", "puppy", "kitten"), ("bread", "cheese", "soup", "pasta")]
     texts = [f"I like the {a} and the {b}" for words in themes for a in words for b in words]
-    corpus = topica.Corpus.from_texts(texts)
+    return topica.Corpus.from_texts(texts)
+
+
+def test_a_real_encoder_places_texts_that_share_no_word_with_the_fit(pets_and_food, tmp_path):
+    corpus = pets_and_food
     topica.ContextualTM(2, embeddings=ENCODER).fit(corpus, method="svi").save(tmp_path / "fit")
     fit = topica.load(tmp_path / "fit")
     pets, food = fit.doc_topic.argmax(1)[[0, -1]]
@@ -88,3 +93,11 @@ def test_a_real_encoder_places_texts_that_share_no_word_with_the_fit(tmp_path):
     assert fit.transform(new).argmax(1).tolist() == [pets, food]
     with pytest.raises(ValueError, match="cannot be loaded"):
         topica.ContextualTM(2, embeddings=tmp_path).fit(corpus)
+
+
+def test_a_multilingual_encoder_places_texts_in_other_languages(pets_and_food):
+    encoder = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    fit = topica.ContextualTM(2, embeddings=encoder).fit(pets_and_food, method="svi")
+    pets, food = fit.doc_topic.argmax(1)[[0, -1]]
+    new = ["Mein Hund jagt die Katze.", "Comemos pan con queso.", "我的小狗很可爱", "Суп и хлеб"]
+    assert pets != food and fit.transform(new).argmax(1).tolist() == [pets, food, pets, food]
