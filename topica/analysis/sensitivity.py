@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +11,6 @@ import pandas as pd
 
 import topica
 from topica.analysis.alignment import align_topics
-from topica.analysis.concurrency import in_pairs
 from topica.analysis.effect_sample import Sample
 from topica.analysis.effects import check_options, estimate_effect
 from topica.analysis.inputs import check_model_and_corpus, provenance
@@ -131,22 +129,13 @@ def robustness(
 
     own = min(sizes, key=lambda k: abs(k - model.num_topics)), seeds[0]
     options: dict[str, Any] = {"link": link, "weights": weights, "cluster": cluster, "level": level}
-    # Neighbours differ in size, so that one compiles while the other runs.
-    tables, order = {}, sorted(models, key=lambda run: (run != own, seeds.index(run[1])))
-
-    def estimate(run: tuple[int, int]) -> tuple[Fit, pd.DataFrame]:
-        fit = models[run].fit(corpus, progress=False, **fit_options)
-        return fit, estimate_effect(fit, formula, **options).table.query("term != 'Intercept'")
-
-    hidden = None if progress is None else not progress
-    with (
-        warnings.catch_warnings(record=True) as caught,
-        closing(in_pairs(estimate, order, corpus)) as results,
-    ):
+    tables, order = {}, sorted(models, key=lambda run: run != own)
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        bar = tqdm(results, "robustness", len(order), disable=hidden)
-        for run, (fit, effects) in zip(order, bar, strict=True):
+        for run in tqdm(order, "robustness", disable=None if progress is None else not progress):
+            fit = models[run].fit(corpus, progress=False, **fit_options)
             reference = fit if reference is None else reference
+            effects = estimate_effect(fit, formula, **options).table.query("term != 'Intercept'")
             tables[run] = _match(reference, fit, effects, threshold)
     _warn_once_each([str(warning.message) for warning in caught], len(models))
     assert reference is not None
