@@ -80,7 +80,8 @@ def _pairs(records: list[Record]) -> dict[str, tuple[Record, Record]]:
         for other in own[1:]:
             if other["library"] != "topica" and own[0]["status"] == other["status"] == "ok":
                 limited = " *" * is_cut_short(other)
-                pairs[f"{job.model}: {other['library']}{limited}"] = own[0], other
+                corpus = ", banking77" * name.endswith("-banking")
+                pairs[f"{job.model}{corpus}: {other['library']}{limited}"] = own[0], other
     return pairs
 
 

@@ -54,8 +54,8 @@ RUST, RATING = Side("rust"), {"prevalence": "~ rating"}
 SEEDED = {"keywords": d.KEYWORDS, "num_residual_topics": 5}
 # Each of its steps builds V x V tables, so an affordable run has few steps, and needs large ones.
 RUST_INFOCTM = Side("rust", 1, 1, {"batch_size": 2000, "lr": 0.02})
-# At its default batch of 1,000, its 100 passes over so few posts would be only 200 steps.
-RUST_DETM = Side("rust", 1, settings={"batch_size": 100, "hidden_size": 100, "eta_hidden_size": 50})
+# Its default of 100 passes, in batches of 1,000, would be far from converged on so few posts.
+RUST_DETM = Side("rust", 1, 1000, {"batch_size": 100, "hidden_size": 100, "eta_hidden_size": 50})
 SPARE = {"num_residual_topics": 2}
 DEBATES = {"author": "author", "debate": "debate", "log_counts": True}
 LABELS, OUTCOME, AUTHORS = ({name: name} for name in ("labels", "outcome", "authors"))
@@ -81,7 +81,7 @@ JOBS = {
     "topics-over-time": Job("TopicsOverTime", [RUST], {"time": "day"}, data=d.few_blogs),
     "pa": Job("PA", [RUST], {"num_super_topics": 3}, data=d.few_blogs),
     "sts": Job("STS", [RUST], {"sentiment": "rating"}, data=d.few_words),
-    "detm": Job("DETM", [RUST_DETM], {"time": "span"}, data=d.few_blogs, quality=d.by_slice),
+    "detm": Job("DETM", [RUST_DETM], {"time": "span"}, 10, d.few_blogs, d.by_slice, 3),
     "wordshoal": Job("Wordshoal", [RUST], DEBATES, None, d.senate_debates, d.against_votes),
     "btm": Job("BTM", [RUST], {}, 100, d.tweets, d.clustered),
     "gsdmm": Job("GSDMM", [RUST], {}, 150, d.tweets, d.clustered),
