@@ -1,5 +1,6 @@
 """InfoCTM: topics shared by two languages, held together by a dictionary."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -158,6 +159,7 @@ class InfoCTM(Model):
         }
         super().__init__(infoctm, num_topics, seed=seed, settings=settings)
 
+    @functools.wraps(Model.fit, assigned=())  # keeps the names of its options
     def fit(self, corpus: Any, **options: Any) -> Fit:
         """As `Model.fit`, for a dict of two corpora. It warns if their topics are out of line."""
         fit = super().fit(corpus, **options)

@@ -146,10 +146,10 @@ class _Sweeper:
     def _move_in_turns(self, name: str, logs: Array, bar: Array) -> Array:
         """Move the documents whose links gain more than `bar`, and return which those were."""
         block, (key, ends) = self.given.block, self._ends()
-        starts, size = ends.starts(), -(-len(ends.own) // WINDOWS)
+        turns, size = ends.own_turns(), -(-len(ends.own) // WINDOWS)
 
         def move(turn: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            first, last = starts[turn], starts[turn + 1]
+            first, last = (turns < turn).sum(), (turns <= turn).sum()
 
             def add(i: Array, total: Array) -> Array:
                 covariates = block.covariates | {key: ends.window(first + i * size, last, size)}

@@ -37,10 +37,9 @@ class Ends(NamedTuple):
         turns = np.zeros(size, np.int32), np.ones(size, np.int32)
         return Ends(np.zeros((count, 1), np.int32), own, other, linked, own > 0, *turns)
 
-    def starts(self) -> Array:
-        """(n + 1,) where each turn's ends start."""
-        rows, size = self.row[:, 0], len(self.turn)
-        return jnp.searchsorted(jnp.where(self.present, self.turn[rows], size), np.arange(size + 1))
+    def own_turns(self) -> Array:
+        """(E,) the turn of each end's document, which rises. The padding's comes after them all."""
+        return jnp.where(self.present, self.turn[self.row[:, 0]], self.num_turns[0])
 
     def window(self, first: Array, last: Array, size: int) -> "Ends":
         """`size` ends from `first` on, of which those from `last` on are padding."""

@@ -9,9 +9,11 @@ import pandas as pd
 import pytest
 from numpyro.infer import MCMC, NUTS, init_to_value
 from numpyro.infer.autoguide import AutoNormal
+from scipy import sparse
 
 import topica
 from tests.inference import more_data as planted
+from topica.inference.data.pairs import Pairs
 
 CORPUS, SHARES = planted.planted()
 MODEL = topica.Model(planted.network, 3)
@@ -38,6 +40,17 @@ def test_sampling_recovers_what_was_planted(fit):
 def test_so_do_svi_blocks_and_the_general_route(options, full):
     model = MODEL if options else topica.Model(planted.network, 3, guide=AutoNormal)
     planted.check_network(model.fit(CORPUS, **options), SHARES)
+
+
+def test_a_turn_finds_its_own_links_on_a_shard_with_fewer_documents_than_turns():
+    complete = sparse.csr_array(1 - np.eye(12, dtype=int))  # so document d has turn d
+    rows = np.array([11, 2, 7])
+    ends = Pairs(complete, [rows], new=False).ends(rows, 4)
+    turns = ends.own_turns()
+    for turn in range(12):
+        window = ends.window((turns < turn).sum(), (turns <= turn).sum(), 16)
+        pairs = np.transpose([window.own, window.other])[window.present].tolist()
+        assert pairs == [[turn, other] for other in range(12) if turn in rows and other != turn]
 
 
 def test_a_loaded_fit_transforms_by_the_tags_or_by_the_links(fit, tmp_path):
