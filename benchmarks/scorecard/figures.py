@@ -78,7 +78,7 @@ def _pairs(records: list[Record]) -> dict[str, tuple[Record, Record]]:
     for name, job in JOBS.items():
         own = [record for record in records if record["job"] == name]
         for other in own[1:]:
-            if other["library"] != "topica" and own[0]["status"] == other["status"] == "ok":
+            if own[0]["status"] == other["status"] == "ok":
                 limited = " *" * is_cut_short(other)
                 corpus = ", banking77" * name.endswith("-banking")
                 pairs[f"{job.model}{corpus}: {other['library']}{limited}"] = own[0], other

@@ -19,7 +19,6 @@ from topica.inference.svi import hierarchy, views
 from topica.inference.svi.surrogate import FACTOR_FLOOR
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.expansion import expand
-from topica.inference.tracing.links import COPY
 from topica.inference.tracing.plan import GAMMAS
 from topica.inference.tracing.program import Site, Trace, Values, log_prob, unwrap
 from topica.likelihoods import dispatch
@@ -204,15 +203,10 @@ class Conditionals:
         return terms
 
     def gain(self, name: str, logs: Array, links: bool) -> Array:
-        """Of a move of a local conjugate site, (n,): in the links that read it, or else in the
-        other observed sites that do."""
-        plan, new, old = self.plan, self.trace(**{name: logs}), self.trace()
-        gains = (
-            log_prob(site, new[other]) - log_prob(site, old[other])
-            for other, site in plan.sites.items()
-            if site.kind == "observed" and other not in {*plan.words, *plan.views}
-            if name in plan.structure.inputs(other) and (other + COPY in plan.copies) == links
-        )
+        """Of a move of a local conjugate site, in the log density of `Plan.outcomes`, (n,)."""
+        new, old = self.trace(**{name: logs}), self.trace()
+        sites = self.plan.outcomes(name, links)
+        gains = (log_prob(x, new[x.name]) - log_prob(x, old[x.name]) for x in sites)
         return sum(gains, jnp.zeros_like(self.present))
 
     def _words(self, counts: Counts, fn: Any, changed: Values) -> list[Array]:

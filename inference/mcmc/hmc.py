@@ -85,9 +85,7 @@ def step(
 
     start = position, first, jnp.zeros_like(position)
     proposal, last, bend = lax.fori_loop(-warming.astype(int), leapfrogs + 1, leapfrog, start)
-    # Side by side, XLA would write the difference over an input, and then not vectorise it.
-    pairs = lax.map(terms, jnp.stack([proposal, position]))
-    gain = pooled(sum(by_row(x[0] - x[1]) for x in pairs))
+    gain = pooled(sum(map(by_row, _changes(terms, proposal, position))))
     gain += by_row((first - last) * (first + last)) / 2
     near = by_row(jnp.abs(proposal - position) > reach) == 0
     acceptance = jnp.where(near & jnp.isfinite(gain), jnp.exp(jnp.minimum(gain, 0)), 0)
@@ -106,9 +104,13 @@ def shift(key: Array, terms: Terms, position: Array) -> Array:
     uniform = jax.random.uniform(key, (math.prod(rows) + 2,), position.dtype, minval=1e-7)
     size = SHIFTS[0] * (SHIFTS[1] / SHIFTS[0]) ** uniform[0]
     proposal = position + size * (2 * uniform[2:] - 1).reshape(*rows, 1)
-    pairs = lax.map(terms, jnp.stack([proposal, position]))
-    gain = sharding.total(sum((x[0] - x[1]).sum() for x in pairs))
+    gain = sharding.total(sum(x.sum() for x in _changes(terms, proposal, position)))
     return jnp.where(jnp.log(uniform[1]) < gain, proposal, position)
+
+
+def _changes(terms: Terms, proposal: Array, position: Array) -> list[Array]:
+    # Side by side, XLA would write the difference over an input, and then not vectorise it.
+    return [x[0] - x[1] for x in lax.map(terms, jnp.stack([proposal, position]))]
 
 
 def _tune(tuning: Tuning, curvature: Array, acceptance: Array, count: Array) -> Tuning:

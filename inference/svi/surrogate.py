@@ -25,7 +25,6 @@ from topica.inference.runtime import sharding
 from topica.inference.svi import hierarchy, views
 from topica.inference.tracing.docs import Block
 from topica.inference.tracing.expansion import expand
-from topica.inference.tracing.links import COPY
 from topica.inference.tracing.plan import Plan, Route
 from topica.inference.tracing.program import Values, log_prob, unwrap
 from topica.likelihoods import kernel
@@ -242,24 +241,16 @@ class Surrogate:
         simplex and have the Dirichlet's mean and covariance, so a Gaussian outcome is exact.
         Links read both their documents at the mean, as in Chang and Blei (2010).
         """
-        plan = self.plan
-        readers = [
-            site
-            for n, site in plan.sites.items()
-            if site.kind == "observed" and n not in {*plan.words, *plan.views, *plan.masked}
-            if name in plan.structure.inputs(n)
-        ]
         total = concentration.sum(1, keepdims=True)
         mean, reach = concentration / total, jax.lax.rsqrt(total + 1)
 
-        def at(shares: Array, linked: bool) -> Array:
-            trace = self.trace({name: shares}, raw)
-            sites = [site for site in readers if (site.name + COPY in plan.copies) == linked]
+        def at(shares: Array, links: bool) -> Array:
+            trace, sites = self.trace({name: shares}, raw), self.plan.outcomes(name, links)
             return sum((log_prob(x, trace[x.name]) for x in sites), jnp.zeros_like(self.present))
 
         corners = jnp.eye(mean.shape[1])
         spread = jax.vmap(lambda corner: at(mean + reach * (corner - mean), False))(corners)
-        return (mean.T * spread).sum(0) + (at(mean, True) if plan.copies else 0)
+        return (mean.T * spread).sum(0) + (at(mean, True) if self.plan.copies else 0)
 
 
 def learns_start(plan: Plan) -> bool:

@@ -9,6 +9,7 @@ from numpyro.distributions import constraints
 
 from topica.inference.runtime.disk_cache import UNKNOWN_CODE
 from topica.inference.tracing.dependence import COUNTS, OTHER_DOCUMENTS
+from topica.inference.tracing.links import COPY
 from topica.inference.tracing.program import NOISE, Site
 from topica.inference.tracing.structure import ModelStructure
 from topica.likelihoods.base import Traits
@@ -127,6 +128,16 @@ class Plan:
     def copies(self) -> dict[str, str]:
         """Each param through which links read other documents, with the site that it holds."""
         return {name: site.copies for name, site in self.sites.items() if site.copies}
+
+    def outcomes(self, name: str, links: bool) -> list[Site]:
+        """The unmasked observed sites that read this one: links, or else all others but counts."""
+        skipped = {*self.words, *self.views, *self.masked}
+        return [
+            site
+            for other, site in self.sites.items()
+            if site.kind == "observed" and other not in skipped
+            if name in self.structure.inputs(other) and (other + COPY in self.copies) == links
+        ]
 
     @property
     def pairs(self) -> list[str]:
