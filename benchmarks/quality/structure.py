@@ -163,12 +163,13 @@ def infoctm_news(seeds: Sequence[int]) -> pd.DataFrame:
     """On ecnews_en_zh: accuracy within a language and across, by what links them."""
     sides = {name: real(f"ecnews_en_zh/{name}") for name in ("en", "zh")}
     pairs = pd.read_csv(folder("ecnews_en_zh") / "dictionary.csv", keep_default_na=False)
-    links = {"start and term": ({}, None), "start": ({"alignment": 0}, None)}
-    links |= {"term": ({}, "random")}
+    links = {"start and term": ({}, {}), "start": ({"alignment": 0}, {})}
+    links["start, by SVI"] = {"alignment": 0}, {"method": "svi"}
+    links["term"] = {}, {"init": "random"}
     rows = []
-    for seed, (link, (settings, init)) in itertools.product(seeds, links.items()):
+    for seed, (link, (settings, options)) in itertools.product(seeds, links.items()):
         model = topica.InfoCTM(20, dictionary=pairs, seed=seed, **settings)
-        fit = model.fit(sides, init=init)
+        fit = model.fit(sides, **options)
         train, test = ([_labelled(fit[n], x, s) for n, x in sides.items()] for s in SPLITS)
         models = [LogisticRegression(C=100, max_iter=500).fit(*part) for part in train]
         (en, en_to_zh), (zh_to_en, zh) = ([m.score(*part) for part in test] for m in models)
